@@ -1,0 +1,72 @@
+package tailnet
+
+import (
+	"context"
+	"time"
+
+	tailscale "tailscale.com/client/tailscale/v2"
+)
+
+// Device is a machine in the tailnet.
+type Device struct {
+	// ID is the stable node ID, which a proxy reports as device_id.
+	ID string
+	// Name is the MagicDNS name that was granted, without a final dot.
+	Name string
+	// Hostname is the name that the device asked for.
+	Hostname  string
+	Addresses []string
+	Tags      []string
+	Online    bool
+	Created   time.Time
+}
+
+// Device returns one device, or an error that matches [ErrNotFound].
+func (c *Client) Device(ctx context.Context, id string) (Device, error) {
+	var device Device
+	err := c.call(ctx, "reading a device", id, callTimeout, func(ctx context.Context) error {
+		found, err := c.api.Devices().Get(ctx, id)
+		if err == nil {
+			device = deviceFrom(*found)
+		}
+		return err
+	})
+	return device, err
+}
+
+// Devices lists the whole tailnet.
+func (c *Client) Devices(ctx context.Context) ([]Device, error) {
+	var devices []Device
+	err := c.call(ctx, "listing devices", "", listTimeout, func(ctx context.Context) error {
+		listed, err := c.api.Devices().List(ctx)
+		for _, device := range listed {
+			devices = append(devices, deviceFrom(device))
+		}
+		return err
+	})
+	return devices, err
+}
+
+// DeleteDevice removes a device. One that is already gone is not an error.
+func (c *Client) DeleteDevice(ctx context.Context, id string) error {
+	return c.remove(ctx, "deleting a device", id, c.api.Devices().Delete)
+}
+
+// SetTags replaces a device's tags.
+func (c *Client) SetTags(ctx context.Context, id string, tags []string) error {
+	return c.call(ctx, "setting a device's tags", id, callTimeout, func(ctx context.Context) error {
+		return c.api.Devices().SetTags(ctx, id, tags)
+	})
+}
+
+func deviceFrom(device tailscale.Device) Device {
+	return Device{
+		ID:        device.NodeID,
+		Name:      device.Name,
+		Hostname:  device.Hostname,
+		Addresses: device.Addresses,
+		Tags:      device.Tags,
+		Online:    device.ConnectedToControl,
+		Created:   device.Created.Time,
+	}
+}

@@ -1,0 +1,59 @@
+package tailnet
+
+import (
+	"context"
+
+	tailscale "tailscale.com/client/tailscale/v2"
+)
+
+// Service is a Tailscale Service: a name ("svc:wiki") and a pair of addresses
+// that any number of devices can host.
+type Service struct {
+	Name        string
+	DisplayName string
+	// Addrs are allocated on creation, and must be sent back with each update.
+	Addrs       []string
+	Comment     string
+	Annotations map[string]string
+	Ports       []string
+	Tags        []string
+}
+
+// Service returns one Service, or an error that matches [ErrNotFound].
+func (c *Client) Service(ctx context.Context, name string) (Service, error) {
+	var service Service
+	err := c.call(ctx, "reading a Tailscale Service", name, callTimeout, func(ctx context.Context) error {
+		found, err := c.api.Services().Get(ctx, name)
+		if err == nil {
+			service = Service(*found)
+		}
+		return err
+	})
+	return service, err
+}
+
+// Services lists the tailnet's Services.
+func (c *Client) Services(ctx context.Context) ([]Service, error) {
+	var services []Service
+	err := c.call(ctx, "listing Tailscale Services", "", listTimeout, func(ctx context.Context) error {
+		listed, err := c.api.Services().List(ctx)
+		for _, service := range listed {
+			services = append(services, Service(service))
+		}
+		return err
+	})
+	return services, err
+}
+
+// PutService creates a Service or replaces it whole. The API has no conditional
+// write: the last writer wins.
+func (c *Client) PutService(ctx context.Context, service Service) error {
+	return c.call(ctx, "writing a Tailscale Service", service.Name, callTimeout, func(ctx context.Context) error {
+		return c.api.Services().CreateOrUpdate(ctx, tailscale.Service(service))
+	})
+}
+
+// DeleteService removes a Service. One that is already gone is not an error.
+func (c *Client) DeleteService(ctx context.Context, name string) error {
+	return c.remove(ctx, "deleting a Tailscale Service", name, c.api.Services().Delete)
+}

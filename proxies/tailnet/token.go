@@ -1,0 +1,137 @@
+package tailnet
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+)
+
+// credentialWait bounds how long a corrected credential goes unnoticed.
+const credentialWait = 10 * time.Second
+
+// credential is an OAuth client's ID and secret, or a federated identity's ID and JWT.
+type credential struct{ id, secret string }
+
+// tokenSource trades the credential on disk for access tokens.
+type tokenSource struct {
+	options Options
+	next    http.RoundTripper
+
+	// turn is a mutex over the rest that a caller can stop waiting for.
+	turn    chan struct{}
+	current credential
+	token   string
+	renewAt time.Time
+	refused hold
+}
+
+func newTokenSource(options Options, next http.RoundTripper) *tokenSource {
+	return &tokenSource{options: options, next: next, turn: make(chan struct{}, 1)}
+}
+
+// get returns an access token other than stale. It reads the files every time,
+// so a rotated credential takes effect with the next call.
+func (s *tokenSource) get(ctx context.Context, stale string) (string, error) {
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+	onDisk, err := s.read()
+	if err != nil {
+		return "", &Error{kind: unauthenticated, wait: credentialWait, text: "cannot read the Tailscale credentials: " + err.Error()}
+	}
+	if onDisk != s.current {
+		s.current, s.token, s.refused = onDisk, "", hold{}
+	}
+	if s.token != "" && s.token != stale && time.Now().Before(s.renewAt) {
+		return s.token, nil
+	}
+	if held := s.refused.active(); held != nil {
+		return "", held
+	}
+	s.token = ""
+	if err := s.exchange(ctx); err != nil {
+		return "", err
+	}
+	s.refused = hold{}
+	return s.token, nil
+}
+
+func (s *tokenSource) read() (c credential, err error) {
+	if s.options.ClientID != "" {
+		c.id = s.options.ClientID
+		c.secret, err = readValue(s.options.IdentityTokenFile)
+		return c, err
+	}
+	if c.id, err = readValue(s.options.ClientIDFile); err != nil {
+		return c, err
+	}
+	c.secret, err = readValue(s.options.ClientSecretFile)
+	return c, err
+}
+
+func readValue(path string) (string, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	value := strings.TrimSpace(string(content))
+	if value == "" {
+		return "", fmt.Errorf("%s is empty", path)
+	}
+	return value, nil
+}
+
+func (s *tokenSource) exchange(ctx context.Context) error {
+	path, what := "/api/v2/oauth/token", "the OAuth client's ID and secret"
+	form := url.Values{"grant_type": {"client_credentials"}, "client_id": {s.current.id}, "client_secret": {s.current.secret}}
+	if s.options.ClientID != "" {
+		path, what = "/api/v2/oauth/token-exchange", "the federated identity's client ID and token"
+		form = url.Values{"client_id": {s.current.id}, "jwt": {s.current.secret}}
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.options.URL()+path, strings.NewReader(form.Encode()))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	started := time.Now()
+	response, err := s.next.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode >= 300 {
+		failure := refusal(response, s.current.secret)
+		if failure.kind != rejected {
+			return failure
+		}
+		s.refused.extend(started, &Error{
+			Status: failure.Status,
+			kind:   unauthenticated,
+			text:   fmt.Sprintf("the Tailscale API refused the credentials (HTTP %d); check %s", failure.Status, what),
+		}, credentialWait)
+		return s.refused.cause.waiting(s.refused.step)
+	}
+
+	var answer struct {
+		AccessToken string `json:"access_token"`
+		ExpiresIn   int32  `json:"expires_in"`
+	}
+	if err := json.NewDecoder(io.LimitReader(response.Body, 64<<10)).Decode(&answer); err != nil {
+		return err
+	}
+	if answer.AccessToken == "" {
+		return &Error{kind: unavailable, text: "the Tailscale API returned no access token; check --login-server"}
+	}
+	s.token = answer.AccessToken
+	s.renewAt = started.Add(time.Duration(answer.ExpiresIn) * time.Second / 10 * 9)
+	return nil
+}
