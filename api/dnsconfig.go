@@ -77,6 +77,8 @@ type DNSConfigList struct {
 }
 
 // DNSConfigSpec is the wanted state of a DNSConfig.
+//
+// +kubebuilder:object:generate=true
 type DNSConfigSpec struct {
 	// Nameserver sets up the nameserver. An empty object takes every default.
 	Nameserver Nameserver `json:"nameserver"`
@@ -86,6 +88,8 @@ type DNSConfigSpec struct {
 }
 
 // Nameserver describes the nameserver's Deployment, Service and answers.
+//
+// +kubebuilder:object:generate=true
 type Nameserver struct {
 	// Image replaces the operator's own image, which the nameserver runs by default.
 	// +optional
@@ -124,6 +128,8 @@ type Nameserver struct {
 
 // NameserverImage names a tailbridge image. Tailscale's k8s-nameserver cannot
 // read our records, so the operator's image runs in its place.
+//
+// +kubebuilder:object:generate=true
 type NameserverImage struct {
 	// Repo is the repository. The default is that of the operator's image.
 	// +optional
@@ -138,6 +144,8 @@ type NameserverImage struct {
 }
 
 // NameserverService describes the Service that cluster DNS forwards to.
+//
+// +kubebuilder:object:generate=true
 type NameserverService struct {
 	// ClusterIP fixes the Service's address. Kubernetes cannot change it later:
 	// to move it, set this and delete the Service.
@@ -154,6 +162,8 @@ type NameserverService struct {
 }
 
 // NameserverPod holds settings that are copied to the nameserver's Pods.
+//
+// +kubebuilder:object:generate=true
 type NameserverPod struct {
 	// Labels are added to the Pods. The operator's own keys win.
 	// +optional
@@ -186,6 +196,8 @@ type NameserverPod struct {
 }
 
 // ClusterDNS describes the link from cluster DNS to the nameserver.
+//
+// +kubebuilder:object:generate=true
 type ClusterDNS struct {
 	// Configure has the operator keep a forwarding block for the zones in the
 	// ConfigMap of CoreDNS or kube-dns. The chart must grant it that ConfigMap.
@@ -194,6 +206,8 @@ type ClusterDNS struct {
 }
 
 // DNSConfigStatus is the observed state of a DNSConfig.
+//
+// +kubebuilder:object:generate=true
 type DNSConfigStatus struct {
 	// Conditions are NameserverReady, ClusterDNSReady and ClusterDNSConfigured.
 	// +listType=map
@@ -206,6 +220,8 @@ type DNSConfigStatus struct {
 }
 
 // NameserverStatus says where the nameserver listens.
+//
+// +kubebuilder:object:generate=true
 type NameserverStatus struct {
 	// IP is the cluster IP of the nameserver's Service.
 	// +optional
