@@ -1,0 +1,87 @@
+package tools
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+
+	"github.com/tailbridge/tailbridge/lab/process"
+)
+
+// goPrograms are main packages of one module, built on that module's own dependencies.
+type goPrograms struct {
+	version  string
+	packages []string
+}
+
+func (g goPrograms) String() string { return path.Base(g.packages[0]) + "-" + g.version }
+
+func (g goPrograms) fetch(ctx context.Context, dir string) error {
+	cmd := Go(ctx, "install", stripped)
+	for _, name := range g.packages {
+		cmd.Args = append(cmd.Args, name+"@"+g.version)
+	}
+	cmd.Env = append(cmd.Env, "GOBIN="+filepath.Join(dir, "bin"))
+	_, err := process.Output(cmd)
+	return err
+}
+
+func (goPrograms) command(dir, path string) (string, error) { return filepath.Join(dir, path), nil }
+
+// stripped halves the time to link a program and the size of its image.
+const stripped = "-ldflags=-s -w"
+
+// Go returns a go command with the Makefile's settings, so that the two share a build cache.
+func Go(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, "go", args...)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOFLAGS=-buildvcs=false -trimpath")
+	return cmd
+}
+
+// Root returns the checkout that holds the working directory.
+func Root() (string, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return "", err
+	}
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir, nil
+		}
+	}
+	return "", errors.New("no go.mod here or above: run this inside a checkout of tailbridge")
+}
+
+// Tailbridge brings bin/tailbridge up to date and returns its path.
+func Tailbridge(ctx context.Context) (string, error) { return Build(ctx, ".", "tailbridge") }
+
+// Build brings bin/<name> up to date from a main package of this checkout,
+// such as "./lab/cmd/probe", and returns its path.
+func Build(ctx context.Context, pkg, name string) (string, error) {
+	root, err := Root()
+	if err != nil {
+		return "", err
+	}
+	bin := filepath.Join(root, "bin")
+	if err := os.MkdirAll(bin, 0o755); err != nil {
+		return "", err
+	}
+	out := filepath.Join(bin, name)
+	return out, Step("building "+name, func() error {
+		unlock, err := Lock(ctx, filepath.Join(bin, "."+name+".lock"))
+		if err != nil {
+			return err
+		}
+		defer unlock()
+		cmd := Go(ctx, "build", stripped, "-o", out, pkg)
+		cmd.Dir = root
+		if _, err := process.Output(cmd); err != nil {
+			return fmt.Errorf("building %s: %w", name, err)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,57 @@
+package tools
+
+const (
+	// TailscaleVersion is the release of the proxies, and of Tailscale's operator as a peer.
+	TailscaleVersion = "v1.102.5"
+
+	kubernetesVersion = "1.34.3"
+)
+
+// A program is one row of the table of everything the lab can fetch.
+type program struct {
+	from source
+	// path is where the source puts the program; the default is bin/<name>.
+	path string
+	// pinned programs are never taken from PATH, because they go into an
+	// image or are compared against, so the exact build matters.
+	pinned bool
+}
+
+var (
+	controlPlane = conda{"kubernetes-server", kubernetesVersion}
+	nodeAgents   = conda{"kubernetes-node", kubernetesVersion}
+	tailscale    = goPrograms{TailscaleVersion, []string{"tailscale.com/cmd/containerboot", "tailscale.com/cmd/tailscaled", "tailscale.com/cmd/tailscale"}}
+)
+
+var programs = map[string]program{
+	"etcd":                    {from: conda{"etcd", "3.4.16"}},
+	"kube-apiserver":          {from: controlPlane},
+	"kube-controller-manager": {from: controlPlane},
+	"kube-scheduler":          {from: controlPlane},
+	"kubelet":                 {from: nodeAgents},
+	"kube-proxy":              {from: nodeAgents},
+	"kubectl":                 {from: conda{"kubernetes-client", kubernetesVersion}},
+	"coredns":                 {from: conda{"coredns", "1.8.4"}},
+	"helm":                    {from: conda{"kubernetes-helm", "4.2.0"}},
+	"golangci-lint":           {from: conda{"golangci-lint", "2.12.2"}},
+
+	"containerd":        {from: debian("containerd"), path: "usr/bin/containerd"},
+	"ctr":               {from: debian("containerd"), path: "usr/bin/ctr"},
+	"runc":              {from: debian("runc"), path: "usr/sbin/runc"},
+	"cni-plugins":       {from: debian("containernetworking-plugins"), path: "usr/lib/cni", pinned: true},
+	"ip":                {from: debian("iproute2"), path: "bin/ip"},
+	"xtables-nft-multi": {from: debian("iptables"), path: "usr/sbin/xtables-nft-multi"},
+	"busybox":           {from: debian("busybox-static"), path: "bin/busybox", pinned: true},
+	"dig":               {from: debian("bind9-dnsutils"), path: "usr/bin/dig"},
+	"knotd":             {from: debian("knot"), path: "usr/sbin/knotd"},
+	"prometheus":        {from: debian("prometheus"), path: "usr/bin/prometheus"},
+	"promtool":          {from: debian("prometheus"), path: "usr/bin/promtool"},
+
+	"containerboot":  {from: tailscale, pinned: true},
+	"tailscaled":     {from: tailscale, pinned: true},
+	"tailscale":      {from: tailscale, pinned: true},
+	"k8s-proxy":      {from: goPrograms{TailscaleVersion, []string{"tailscale.com/cmd/k8s-proxy"}}, pinned: true},
+	"k8s-operator":   {from: goPrograms{TailscaleVersion, []string{"tailscale.com/cmd/k8s-operator"}}, pinned: true},
+	"k8s-nameserver": {from: goPrograms{TailscaleVersion, []string{"tailscale.com/cmd/k8s-nameserver"}}, pinned: true},
+	"jaeger":         {from: goPrograms{"v1.75.0", []string{"github.com/jaegertracing/jaeger/cmd/all-in-one"}}, path: "bin/all-in-one", pinned: true},
+}
