@@ -1,0 +1,69 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	networkingv1 "k8s.io/api/networking/v1"
+)
+
+// IngressIntent is an Ingress's annotations and TLS host, read and checked.
+// +kubebuilder:object:generate=false
+type IngressIntent struct {
+	Group    string // empty for a dedicated proxy
+	Host     string // the first TLS host as written, if any
+	Hostname string
+	Tags     []string // nil for the default tags
+
+	Funnel, HTTPRedirect, HTTPEndpoint, ForwardClusterTraffic bool
+
+	// Ignored describes the settings that have no effect.
+	Ignored []string
+}
+
+// IsOurIngress reports whether an Ingress has the class that the operator serves.
+func IsOurIngress(ingress *networkingv1.Ingress, className string) bool {
+	return ingress.Spec.IngressClassName != nil && *ingress.Spec.IngressClassName == className
+}
+
+// ReadIngress returns what an Ingress asks for. With an error, only Group can be relied on.
+func ReadIngress(ingress *networkingv1.Ingress) (IngressIntent, error) {
+	intent := IngressIntent{Group: GroupOf(ingress), Hostname: DefaultHostname(ingress.Namespace, ingress.Name, "ingress")}
+	var hostErr, tagsErr error
+	if tls := ingress.Spec.TLS; len(tls) > 0 && len(tls[0].Hosts) > 0 {
+		intent.Host = tls[0].Hosts[0]
+		intent.Hostname, _, _ = strings.Cut(CanonicalName(intent.Host), ".")
+		switch several := len(tls) > 1 || len(tls[0].Hosts) > 1; {
+		case !isLabel(intent.Hostname):
+			hostErr = fmt.Errorf("spec.tls[0].hosts[0]: %q does not begin with a DNS label; write a name such as \"wiki\"", intent.Host)
+		case several && intent.Group != "":
+			hostErr = errors.New("an Ingress on a ProxyGroup has one name; keep one TLS entry with one host")
+		case several:
+			intent.Ignored = append(intent.Ignored, fmt.Sprintf("only the first TLS host, %q, is served", intent.Host))
+		}
+	}
+	intent.Tags, tagsErr = tagsOf(ingress)
+	intent.readSwitches(ingress)
+	return intent, errors.Join(hostErr, tagsErr)
+}
+
+func (i *IngressIntent) readSwitches(ingress *networkingv1.Ingress) {
+	read := func(values map[string]string, key string, applies bool, otherwise string) bool {
+		on, err := Switch(values, key)
+		if err != nil {
+			i.Ignored = append(i.Ignored, err.Error())
+		}
+		if on && !applies {
+			i.Ignored = append(i.Ignored, key+" "+otherwise)
+		}
+		return on && applies
+	}
+	dedicated := i.Group == ""
+	const useEgress = "needs a dedicated proxy; on a ProxyGroup, Pods reach this URL through an egress Service that names it"
+	i.HTTPRedirect = read(ingress.Annotations, AnnotationHTTPRedirect, true, "")
+	i.Funnel = read(ingress.Annotations, AnnotationFunnel, dedicated, "needs a dedicated proxy")
+	i.HTTPEndpoint = read(ingress.Annotations, AnnotationHTTPEndpoint, !dedicated, "needs a ProxyGroup")
+	i.ForwardClusterTraffic = read(ingress.Annotations, AnnotationForwardClusterTraffic, dedicated, useEgress) ||
+		read(ingress.Labels, AnnotationForwardClusterTraffic, dedicated, useEgress)
+}

@@ -1,0 +1,104 @@
+package api
+
+// What users write on a Service or an Ingress. These are the keys of Tailscale's operator.
+const (
+	AnnotationExpose                = "tailscale.com/expose"
+	AnnotationHostname              = "tailscale.com/hostname"
+	AnnotationTags                  = "tailscale.com/tags"
+	AnnotationTailnetIP             = "tailscale.com/tailnet-ip"
+	AnnotationTailnetIPDeprecated   = "tailscale.com/ts-tailnet-target-ip"
+	AnnotationTailnetFQDN           = "tailscale.com/tailnet-fqdn"
+	AnnotationProxyClass            = "tailscale.com/proxy-class" // also read as a label
+	AnnotationProxyGroup            = "tailscale.com/proxy-group"
+	AnnotationFunnel                = "tailscale.com/funnel"
+	AnnotationHTTPRedirect          = "tailscale.com/http-redirect"
+	AnnotationHTTPEndpoint          = "tailscale.com/http-endpoint"
+	AnnotationForwardClusterTraffic = "tailscale.com/experimental-forward-cluster-traffic-via-ingress" // also read as a label
+)
+
+// What users write for features that only tailbridge has.
+const (
+	// AnnotationShareService lets a group member join a Tailscale Service that another cluster made.
+	AnnotationShareService = "tailbridge/share-service"
+	// AnnotationReclaimHostname lets a proxy remove an offline device that holds its name,
+	// if that device carries this installation's tag.
+	AnnotationReclaimHostname = "tailbridge/reclaim-hostname"
+)
+
+// Labels on the objects that the operator makes, shared with Tailscale's operator.
+const (
+	LabelManaged         = "tailscale.com/managed"
+	LabelParentName      = "tailscale.com/parent-resource"
+	LabelParentKind      = "tailscale.com/parent-resource-type"
+	LabelParentNamespace = "tailscale.com/parent-resource-ns"
+	LabelProxyGroup      = "tailscale.com/proxy-group"
+	LabelServiceType     = "tailscale.com/svc-type"
+	LabelSecretType      = "tailscale.com/secret-type"
+	LabelDomain          = "tailscale.com/domain"
+	LabelMetricsTarget   = "tailscale.com/metrics-target"
+)
+
+// Annotations that the operator writes.
+const (
+	// AnnotationDNSName makes a Service in the operator's namespace a DNS record.
+	AnnotationDNSName = "tailscale.com/magic-dnsname"
+	// AnnotationClaimedAt is when that name was set, in RFC 3339.
+	AnnotationClaimedAt = "tailbridge/claimed-at"
+	// AnnotationTraceparent names the reconcile that last wrote a record, in W3C Trace Context form.
+	AnnotationTraceparent = "tailbridge/traceparent"
+	// AnnotationParent is Ref.String of a child's parent. Unlike the labels, it is never shortened.
+	AnnotationParent = "tailbridge/parent"
+	// AnnotationConditions holds an Ingress's conditions as JSON, since its status has no room for them.
+	AnnotationConditions = "tailbridge/conditions"
+	// AnnotationApplied lists the user-supplied labels and annotations that we put on an object,
+	// which tells them from those that others added.
+	AnnotationApplied = "tailbridge/applied"
+	// AnnotationInputsHash and AnnotationTemplateHash record, on a StatefulSet, the Pod template that
+	// we last asked for and the one that the API server accepted.
+	AnnotationInputsHash   = "tailbridge/inputs-hash"
+	AnnotationTemplateHash = "tailbridge/template-hash"
+	// AnnotationConfigHash on a Pod changes with its config, which makes the kubelet refresh its mounts.
+	AnnotationConfigHash = "tailbridge/config-hash"
+	// AnnotationKeyID and AnnotationKeyIssuedAt describe the auth key in a proxy's config.
+	AnnotationKeyID       = "tailbridge/auth-key-id"
+	AnnotationKeyIssuedAt = "tailbridge/auth-key-issued-at"
+	// AnnotationDeviceTags is the tags that a proxy's device, or its pending key, was last given.
+	AnnotationDeviceTags = "tailbridge/device-tags"
+	// AnnotationGroupReport is what a group's owner tells its members' owners, as JSON.
+	AnnotationGroupReport = "tailbridge/report"
+
+	// AnnotationStaticEndpointsClass asks for NodePorts for a StatefulSet, from that class's ranges.
+	AnnotationStaticEndpointsClass = "tailbridge/static-endpoints-class"
+	// AnnotationListenPort is the UDP port on which a StatefulSet's proxies listen.
+	AnnotationListenPort = "tailbridge/listen-port"
+	// AnnotationStaticEndpointsFault is "<Reason>: <message>" on a StatefulSet that lacks some.
+	AnnotationStaticEndpointsFault = "tailbridge/static-endpoints-fault"
+	// AnnotationStaticEndpoints is the comma-separated ip:port list of a NodePort Service.
+	AnnotationStaticEndpoints = "tailbridge/static-endpoints"
+)
+
+// Finalizers, all shared with Tailscale's operator so that either can finish a deletion.
+const (
+	Finalizer              = "tailscale.com/finalizer"
+	FinalizerGroupIngress  = "tailscale.com/ingress-pg-finalizer"
+	FinalizerGroupService  = "tailscale.com/service-pg-finalizer"
+	FinalizerKubeAPIServer = "tailscale.com/kube-apiserver-finalizer"
+	// FinalizerDNSRecords is only ever removed: the zone needs no clean-up.
+	FinalizerDNSRecords = "tailscale.com/dns-records-reconciler"
+)
+
+// Finalizers lists every finalizer that we add or release.
+func Finalizers() []string {
+	return []string{Finalizer, FinalizerGroupIngress, FinalizerGroupService, FinalizerKubeAPIServer, FinalizerDNSRecords}
+}
+
+// Fixed names.
+const (
+	LoadBalancerClass = "tailscale"
+	DefaultZone       = "ts.net"
+	// IdentityConfigMap holds, under IdentityKey, this installation's ID in Tailscale Service ownership.
+	IdentityConfigMap = "tailbridge-identity"
+	IdentityKey       = "operatorID"
+	// ServiceOwnersKey is the annotation of a Tailscale Service that lists its owners.
+	ServiceOwnersKey = "tailscale.com/owner-references"
+)
