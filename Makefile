@@ -1,6 +1,9 @@
 # Every target does its own set-up: see docs/lab.md.
 export CGO_ENABLED := 0
 export GOFLAGS := -buildvcs=false -trimpath
+.DEFAULT_GOAL := build
+
+include deploy/deploy.mk
 
 # RUN selects tests or scenarios by name, as in: make e2e RUN=Egress
 RUN ?= .
