@@ -1,0 +1,33 @@
+{{- /* The names are those of Tailscale's chart, so that running proxies keep their account through a switch. */}}
+{{- if eq (toString .Values.apiServerProxyConfig.allowImpersonation) "true" }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: kube-apiserver-auth-proxy
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "tailbridge.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tailscale-auth-proxy
+  labels: {{- include "tailbridge.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [users, groups]
+    verbs: [impersonate]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tailscale-auth-proxy
+  labels: {{- include "tailbridge.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: tailscale-auth-proxy
+subjects:
+  - kind: ServiceAccount
+    name: kube-apiserver-auth-proxy
+    namespace: {{ quote .Release.Namespace }}
+{{- end }}

@@ -1,0 +1,140 @@
+{{- define "tailbridge.servedRules" -}}
+- apiGroups: [""]
+  resources: [services]
+  verbs: [get, list, watch, patch]
+- apiGroups: [networking.k8s.io]
+  resources: [ingresses]
+  verbs: [get, list, watch, patch]
+- apiGroups: [""]
+  resources: [services/status]
+  verbs: [patch]
+- apiGroups: [networking.k8s.io]
+  resources: [ingresses/status]
+  verbs: [patch]
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
+{{- end -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: tailbridge
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "tailbridge.labels" . | nindent 4 }}
+  {{- with .Values.operatorConfig.serviceAccountAnnotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+---
+# Everything that the operator creates is in its own namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tailbridge
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "tailbridge.labels" . | nindent 4 }}
+rules:
+  {{- range $group, $resources := dict
+    "" "configmaps, secrets, serviceaccounts, services"
+    "apps" "deployments, statefulsets"
+    "coordination.k8s.io" "leases"
+    "discovery.k8s.io" "endpointslices"
+    "monitoring.coreos.com" "servicemonitors"
+    "policy" "poddisruptionbudgets"
+    "rbac.authorization.k8s.io" "rolebindings, roles" }}
+  - apiGroups: [{{ quote $group }}]
+    resources: [{{ $resources }}]
+    verbs: [get, list, watch, create, update, patch, delete]
+  {{- end }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, list, watch, create, patch]
+---
+{{ include "tailbridge.binding" (dict "root" . "name" "tailbridge" "namespace" .Release.Namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tailbridge
+  labels: {{- include "tailbridge.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [tailscale.com]
+    resources: [connectors, dnsconfigs, proxyclasses, proxygroups]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [tailscale.com]
+    resources: [connectors/status, dnsconfigs/status, proxyclasses/status, proxygroups/status]
+    verbs: [patch]
+  # Some clusters demand this of whoever makes a resource the owner of another.
+  - apiGroups: [tailscale.com]
+    resources: [connectors/finalizers, dnsconfigs/finalizers, proxygroups/finalizers]
+    verbs: [update]
+  # Static endpoints are node addresses.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch]
+  # This namespace's UID identifies the cluster.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [servicemonitors.monitoring.coreos.com]
+    verbs: [get, list, watch]
+  {{- if not .Values.watchNamespaces }}
+  {{- include "tailbridge.servedRules" . | nindent 2 }}
+  {{- end }}
+---
+{{ include "tailbridge.binding" (dict "root" . "name" "tailbridge") }}
+{{- range .Values.watchNamespaces | default list | uniq }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tailbridge-served
+  namespace: {{ quote . }}
+  labels: {{- include "tailbridge.labels" $ | nindent 4 }}
+rules: {{- include "tailbridge.servedRules" $ | nindent 2 }}
+---
+{{ include "tailbridge.binding" (dict "root" $ "name" "tailbridge-served" "namespace" .) }}
+{{- end }}
+{{- if .Values.watchNamespaces }}
+---
+# Kubernetes keeps the events of cluster-scoped resources in this namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tailbridge-events
+  namespace: default
+  labels: {{- include "tailbridge.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+---
+{{ include "tailbridge.binding" (dict "root" . "name" "tailbridge-events" "namespace" "default") }}
+{{- end }}
+{{- with .Values.clusterDNS.configMap }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tailbridge-cluster-dns
+  namespace: {{ dir . | quote }}
+  labels: {{- include "tailbridge.labels" $ | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ base . | quote }}]
+    verbs: [get, update]
+---
+{{ include "tailbridge.binding" (dict "root" $ "name" "tailbridge-cluster-dns" "namespace" (dir .)) }}
+{{- end }}
