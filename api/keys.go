@@ -95,7 +95,6 @@ func Finalizers() []string {
 // Fixed names.
 const (
 	LoadBalancerClass = "tailscale"
-	DefaultZone       = "ts.net"
 	// IdentityConfigMap holds, under IdentityKey, this installation's ID in Tailscale Service ownership.
 	IdentityConfigMap = "tailbridge-identity"
 	IdentityKey       = "operatorID"

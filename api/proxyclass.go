@@ -56,16 +56,16 @@ type ProxyClassSpec struct {
 	StaticEndpoints *StaticEndpoints `json:"staticEndpoints,omitempty"`
 }
 
-// LabelValue is a string that the API server checks as the value of a label.
+// A label value, which the API server checks.
 //
 // +kubebuilder:validation:MaxLength=63
 // +kubebuilder:validation:Pattern=`^(([a-zA-Z0-9][-._a-zA-Z0-9]*)?[a-zA-Z0-9])?$`
-type LabelValue = string
+type labelText = string
 
 // Labels is a map of strings whose values the API server checks.
-type Labels map[string]LabelValue
+type Labels map[string]labelText
 
-// DeepCopy is written by hand because the generator cannot see through LabelValue.
+// DeepCopy is written by hand because the generator cannot see through labelText.
 func (l Labels) DeepCopy() Labels { return maps.Clone(l) }
 
 // ClassStatefulSet changes a proxy's StatefulSet.

@@ -61,8 +61,7 @@ spec:
                         type: boolean
                       labels:
                         additionalProperties:
-                          description: LabelValue is a string that the API server
-                            checks as the value of a label.
+                          description: A label value, which the API server checks.
                           maxLength: 63
                           pattern: ^(([a-zA-Z0-9][-._a-zA-Z0-9]*)?[a-zA-Z0-9])?$
                           type: string
@@ -87,8 +86,7 @@ spec:
                     type: object
                   labels:
                     additionalProperties:
-                      description: LabelValue is a string that the API server checks
-                        as the value of a label.
+                      description: A label value, which the API server checks.
                       maxLength: 63
                       pattern: ^(([a-zA-Z0-9][-._a-zA-Z0-9]*)?[a-zA-Z0-9])?$
                       type: string
@@ -1100,8 +1098,7 @@ spec:
                         type: array
                       labels:
                         additionalProperties:
-                          description: LabelValue is a string that the API server
-                            checks as the value of a label.
+                          description: A label value, which the API server checks.
                           maxLength: 63
                           pattern: ^(([a-zA-Z0-9][-._a-zA-Z0-9]*)?[a-zA-Z0-9])?$
                           type: string
