@@ -1,0 +1,212 @@
+package tailnet
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+	"time"
+)
+
+// Admin does to a lab tailnet what its administrator, its devices or bad luck might.
+type Admin struct {
+	url    string
+	client *http.Client
+}
+
+// NewAdmin returns the admin of the tailnet served at url. client may be nil.
+func NewAdmin(url string, client *http.Client) *Admin {
+	return &Admin{url: url, client: cmp.Or(client, &http.Client{Transport: &http.Transport{}})}
+}
+
+// State returns all the records.
+func (a *Admin) State(ctx context.Context) (State, error) { return readState.call(ctx, a, none{}) }
+
+// CreateKey makes a single-use auth key, whoever owns the tags.
+func (a *Admin) CreateKey(ctx context.Context, identity Identity) (Key, error) {
+	return createKey.call(ctx, a, identity)
+}
+
+// ExpireKey ends a key's lifetime now.
+func (a *Admin) ExpireKey(ctx context.Context, idOrSecret string) error {
+	return expireKey.do(ctx, a, idOrSecret)
+}
+
+// Join spends an auth key as a proxy would, on a device that never comes online.
+func (a *Admin) Join(ctx context.Context, authKey, hostname string) (Device, error) {
+	return join.call(ctx, a, joining{authKey, hostname})
+}
+
+// DeleteDevice removes a device. A real node is logged out and needs a new key.
+func (a *Admin) DeleteDevice(ctx context.Context, id string) error {
+	return deleteDevice.do(ctx, a, id)
+}
+
+// ApproveRoutes replaces the approved routes of a device under [Policy].ManualRoutes.
+func (a *Admin) ApproveRoutes(ctx context.Context, id string, routes []netip.Prefix) error {
+	return approveRoutes.do(ctx, a, approval{id, routes})
+}
+
+// PutService creates or replaces a Service, as another cluster or a person would.
+func (a *Admin) PutService(ctx context.Context, service Service) (Service, error) {
+	return putService.call(ctx, a, service)
+}
+
+// DeleteService removes a Service.
+func (a *Admin) DeleteService(ctx context.Context, name string) error {
+	return deleteService.do(ctx, a, name)
+}
+
+// PutClient creates or replaces a client, and revokes the access tokens it had.
+func (a *Admin) PutClient(ctx context.Context, client Client) error {
+	return putClient.do(ctx, a, client)
+}
+
+// SetPolicy replaces a tag's policy.
+func (a *Admin) SetPolicy(ctx context.Context, tag string, policy Policy) error {
+	return setPolicy.do(ctx, a, tagPolicy{tag, policy})
+}
+
+// Grant adds a grant, or replaces the one with the same From and To.
+func (a *Admin) Grant(ctx context.Context, grant Grant) error { return setGrant.do(ctx, a, grant) }
+
+// Inject starts a fault, which lasts until clear is called, whatever becomes of ctx.
+func (a *Admin) Inject(ctx context.Context, fault Fault) (clear func(), err error) {
+	id, err := inject.call(ctx, a, fault)
+	return func() { _ = clearFault.do(context.WithoutCancel(ctx), a, id) }, err
+}
+
+// command is one admin call: both its client and, through run, its server.
+type command[In, Out any] struct {
+	name string
+	run  func(*Registry, In) (Out, error)
+}
+
+func (c command[In, Out]) do(ctx context.Context, a *Admin, in In) error {
+	_, err := c.call(ctx, a, in)
+	return err
+}
+
+func (c command[In, Out]) call(ctx context.Context, a *Admin, in In) (out Out, err error) {
+	body, err := json.Marshal(in)
+	if err != nil {
+		return out, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, a.url+"/admin/"+c.name, bytes.NewReader(body))
+	if err != nil {
+		return out, err
+	}
+	response, err := a.client.Do(request)
+	if err != nil {
+		return out, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		failure := errorBody{response.Status}
+		_ = json.NewDecoder(response.Body).Decode(&failure)
+		return out, fmt.Errorf("lab tailnet: %s: %s", c.name, failure.Message)
+	}
+	return out, json.NewDecoder(response.Body).Decode(&out)
+}
+
+func (c command[In, Out]) route(mux *http.ServeMux, r *Registry) {
+	mux.HandleFunc("POST /admin/"+c.name, func(w http.ResponseWriter, request *http.Request) {
+		var in In
+		if err := json.NewDecoder(request.Body).Decode(&in); err != nil {
+			reply(w, none{}, err)
+			return
+		}
+		r.mu.Lock()
+		out, err := c.run(r, in)
+		r.mu.Unlock()
+		reply(w, out, err)
+	})
+}
+
+func (r *Registry) routeAdmin(mux *http.ServeMux) {
+	for _, c := range []interface {
+		route(*http.ServeMux, *Registry)
+	}{
+		readState, createKey, expireKey, join, deleteDevice, approveRoutes,
+		putService, deleteService, putClient, setPolicy, setGrant, inject, clearFault,
+	} {
+		c.route(mux, r)
+	}
+}
+
+type (
+	joining  struct{ AuthKey, Hostname string }
+	approval struct {
+		ID     string
+		Routes []netip.Prefix
+	}
+	tagPolicy struct {
+		Tag    string
+		Policy Policy
+	}
+)
+
+var (
+	readState = command[none, State]{"state", func(r *Registry, _ none) (State, error) {
+		return r.state(), nil
+	}}
+	createKey = command[Identity, Key]{"create-key", func(r *Registry, identity Identity) (Key, error) {
+		return *r.createKey(identity, "", 0), nil
+	}}
+	expireKey = command[string, none]{"expire-key", func(r *Registry, id string) (none, error) {
+		key, err := r.key(id)
+		if err == nil {
+			key.Expires = time.Now()
+		}
+		return none{}, err
+	}}
+	join = command[joining, Device]{"join", func(r *Registry, in joining) (Device, error) {
+		return r.join(in.AuthKey, in.Hostname)
+	}}
+	deleteDevice = command[string, none]{"delete-device", func(r *Registry, id string) (none, error) {
+		return none{}, r.deleteDevice(id)
+	}}
+	approveRoutes = command[approval, none]{"approve-routes", func(r *Registry, in approval) (none, error) {
+		d, err := r.device(in.ID)
+		if err == nil {
+			d.approved = in.Routes
+			r.publish()
+		}
+		return none{}, err
+	}}
+	putService    = command[Service, Service]{"put-service", (*Registry).putService}
+	deleteService = command[string, none]{"delete-service", func(r *Registry, name string) (none, error) {
+		return none{}, r.deleteService(name)
+	}}
+	putClient = command[Client, none]{"put-client", func(r *Registry, client Client) (none, error) {
+		r.putClient(client)
+		return none{}, nil
+	}}
+	setPolicy = command[tagPolicy, none]{"set-policy", func(r *Registry, in tagPolicy) (none, error) {
+		r.policies[in.Tag] = in.Policy
+		r.publish()
+		return none{}, nil
+	}}
+	setGrant = command[Grant, none]{"grant", func(r *Registry, grant Grant) (none, error) {
+		r.grants = append(slices.DeleteFunc(r.grants, func(g Grant) bool { return g.From == grant.From && g.To == grant.To }), grant)
+		r.publish()
+		return none{}, nil
+	}}
+	inject = command[Fault, string]{"inject", func(r *Registry, f Fault) (string, error) {
+		if !f.Hang && (f.Status < 300 || f.Status > 599) {
+			return "", badRequest("a fault needs Hang or a Status from 300 to 599")
+		}
+		id := rand.Text()
+		r.faults = append(r.faults, &fault{f, id, make(chan struct{})})
+		return id, nil
+	}}
+	clearFault = command[string, none]{"clear-fault", func(r *Registry, id string) (none, error) {
+		r.clearFault(id)
+		return none{}, nil
+	}}
+)

@@ -1,0 +1,214 @@
+package tailnet
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+	"time"
+
+	tailscale "tailscale.com/client/tailscale/v2"
+)
+
+// none is the body of a request or an answer that has none.
+type none struct{}
+
+// apiRequest is an authenticated call. id is the path's last variable.
+type apiRequest[Body any] struct {
+	client Client
+	id     string
+	body   Body
+}
+
+type tagsBody struct {
+	Tags []string `json:"tags"`
+}
+
+func (r *Registry) routeAPI(mux *http.ServeMux) {
+	mux.HandleFunc("POST /api/v2/oauth/token", r.serveToken)
+	mux.HandleFunc("POST /api/v2/oauth/token-exchange", r.serveTokenExchange)
+	mux.Handle("POST /api/v2/tailnet/-/keys", endpoint(r, OpCreateKey, r.apiCreateKey))
+	mux.Handle("GET /api/v2/tailnet/-/keys", endpoint(r, OpListKeys, r.apiListKeys))
+	mux.Handle("DELETE /api/v2/tailnet/-/keys/{id}", endpoint(r, OpRevokeKey, r.apiRevokeKey))
+	mux.Handle("GET /api/v2/tailnet/-/devices", endpoint(r, OpListDevices, r.apiListDevices))
+	mux.Handle("GET /api/v2/device/{id}", endpoint(r, OpGetDevice, r.apiGetDevice))
+	mux.Handle("DELETE /api/v2/device/{id}", endpoint(r, OpDeleteDevice, r.apiDeleteDevice))
+	mux.Handle("POST /api/v2/device/{id}/tags", endpoint(r, OpSetTags, r.apiSetTags))
+	mux.Handle("GET /api/v2/tailnet/-/vip-services", endpoint(r, OpListServices, r.apiListServices))
+	mux.Handle("GET /api/v2/tailnet/-/vip-services/{id}", endpoint(r, OpGetService, r.apiGetService))
+	mux.Handle("PUT /api/v2/tailnet/-/vip-services/{id}", endpoint(r, OpPutService, r.apiPutService))
+	mux.Handle("DELETE /api/v2/tailnet/-/vip-services/{id}", endpoint(r, OpDeleteService, r.apiDeleteService))
+	mux.HandleFunc("/api/v2/", func(w http.ResponseWriter, _ *http.Request) { reply(w, none{}, notFound("endpoint")) })
+}
+
+func endpoint[Body, Result any](r *Registry, op Op, act func(apiRequest[Body]) (Result, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, request *http.Request) {
+		in := apiRequest[Body]{id: request.PathValue("id")}
+		if request.ContentLength != 0 {
+			if err := json.NewDecoder(request.Body).Decode(&in.body); err != nil {
+				reply(w, none{}, err)
+				return
+			}
+		}
+		answer(r, w, request, func() (Call, func() (Result, error)) {
+			id, authenticated := r.tokens[strings.TrimPrefix(request.Header.Get("Authorization"), "Bearer ")]
+			in.client = r.clients[id]
+			return Call{Op: op, Client: id, Tags: tagsOf(r, in)}, func() (result Result, err error) {
+				if !authenticated {
+					return result, &refusal{http.StatusUnauthorized, "API token invalid"}
+				}
+				return act(in)
+			}
+		})
+	}
+}
+
+// tagsOf returns the tags of the key, device or Service that a call is about.
+func tagsOf[Body any](r *Registry, in apiRequest[Body]) []string {
+	switch body := any(in.body).(type) {
+	case tailscale.CreateKeyRequest:
+		return body.Capabilities.Devices.Create.Tags
+	case Service:
+		return body.Tags
+	}
+	if d, err := r.device(in.id); err == nil {
+		return d.Tags
+	}
+	if s, err := r.service(in.id); err == nil {
+		return s.Tags
+	}
+	if k, err := r.key(in.id); err == nil {
+		return k.Tags
+	}
+	return nil
+}
+
+var keyDescription = regexp.MustCompile(`^[A-Za-z0-9 _-]{0,50}$`)
+
+func (r *Registry) apiCreateKey(in apiRequest[tailscale.CreateKeyRequest]) (tailscale.Key, error) {
+	create := in.body.Capabilities.Devices.Create
+	if err := in.client.checkOwns(create.Tags); err != nil {
+		return tailscale.Key{}, err
+	}
+	if !keyDescription.MatchString(in.body.Description) {
+		return tailscale.Key{}, badRequest("description is too long or has invalid characters")
+	}
+	key := r.createKey(Identity{Tags: create.Tags}, in.body.Description, time.Duration(in.body.ExpirySeconds)*time.Second)
+	key.Reusable = create.Reusable
+	created := apiKey(key)
+	created.Key = key.Secret
+	return created, nil
+}
+
+func (r *Registry) apiListKeys(apiRequest[none]) (map[string][]tailscale.Key, error) {
+	keys := []tailscale.Key{}
+	for _, key := range r.keys {
+		if key.Usable() {
+			keys = append(keys, apiKey(key))
+		}
+	}
+	return map[string][]tailscale.Key{"keys": keys}, nil
+}
+
+func (r *Registry) apiRevokeKey(in apiRequest[none]) (none, error) {
+	key, err := r.key(in.id)
+	if err != nil || key.ID != in.id || key.Revoked {
+		return none{}, notFound("key")
+	}
+	key.Revoked = true
+	return none{}, nil
+}
+
+func apiKey(key *Key) tailscale.Key {
+	shown := tailscale.Key{ID: key.ID, KeyType: "auth", Description: key.Description, Created: key.Created, Expires: key.Expires}
+	create := &shown.Capabilities.Devices.Create
+	create.Tags, create.Reusable, create.Preauthorized = key.Tags, key.Reusable, true
+	return shown
+}
+
+func (r *Registry) apiListDevices(apiRequest[none]) (map[string][]tailscale.Device, error) {
+	devices := []tailscale.Device{}
+	for _, d := range r.devices {
+		devices = append(devices, apiDevice(d))
+	}
+	return map[string][]tailscale.Device{"devices": devices}, nil
+}
+
+func (r *Registry) apiGetDevice(in apiRequest[none]) (tailscale.Device, error) {
+	d, err := r.device(in.id)
+	if err != nil {
+		return tailscale.Device{}, err
+	}
+	return apiDevice(d), nil
+}
+
+func (r *Registry) apiDeleteDevice(in apiRequest[none]) (none, error) {
+	return none{}, r.deleteDevice(in.id)
+}
+
+func (r *Registry) apiSetTags(in apiRequest[tagsBody]) (none, error) {
+	d, err := r.device(in.id)
+	if err != nil {
+		return none{}, err
+	}
+	if err := in.client.checkOwns(in.body.Tags); err != nil {
+		return none{}, err
+	}
+	d.Identity = Identity{Tags: in.body.Tags}
+	r.publish()
+	return none{}, nil
+}
+
+func apiDevice(d *device) tailscale.Device {
+	return tailscale.Device{
+		ID:                 fmt.Sprint(d.Number),
+		NodeID:             d.ID,
+		Name:               d.Name,
+		Hostname:           d.Hostname,
+		Addresses:          []string{d.Addresses[0].String(), d.Addresses[1].String()},
+		User:               d.User,
+		Tags:               d.Tags,
+		Authorized:         true,
+		ConnectedToControl: d.Online,
+		Created:            tailscale.Time{Time: d.Created},
+	}
+}
+
+func (r *Registry) apiListServices(apiRequest[none]) (map[string][]Service, error) {
+	services := []Service{}
+	for _, s := range r.services {
+		services = append(services, apiService(s.Service))
+	}
+	return map[string][]Service{"vipServices": services}, nil
+}
+
+func (r *Registry) apiGetService(in apiRequest[none]) (Service, error) {
+	s, err := r.service(in.id)
+	if err != nil {
+		return Service{}, err
+	}
+	return apiService(s.Service), nil
+}
+
+func (r *Registry) apiPutService(in apiRequest[Service]) (Service, error) {
+	if in.body.Name != in.id {
+		return Service{}, badRequest("the name in the body differs from the one in the path")
+	}
+	if len(in.body.Tags) > 0 {
+		if err := in.client.checkOwns(in.body.Tags); err != nil {
+			return Service{}, err
+		}
+	}
+	stored, err := r.putService(in.body)
+	return apiService(stored), err
+}
+
+func (r *Registry) apiDeleteService(in apiRequest[none]) (none, error) {
+	return none{}, r.deleteService(in.id)
+}
+
+func apiService(s Service) Service {
+	s.Hosts, s.Primary = nil, ""
+	return s
+}

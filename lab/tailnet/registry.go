@@ -1,0 +1,110 @@
+package tailnet
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"net/netip"
+	"slices"
+	"sync"
+)
+
+// Registry holds the records of one tailnet. Slices and maps inside a record are
+// replaced, never edited, so a shallow copy of a record is safe to hand out.
+type Registry struct {
+	mu      sync.Mutex
+	changed chan struct{}
+	serial  int
+
+	devices      []*device
+	services     []*service
+	keys         []*Key
+	certificates []Certificate
+	grants       []Grant
+	policies     map[string]Policy
+
+	clients map[string]Client
+	// tokens maps an access token to the ID of its client.
+	tokens map[string]string
+	faults []*fault
+	calls  []Call
+}
+
+// NewRegistry returns an empty tailnet with the OAuth client [ClientID].
+func NewRegistry() *Registry {
+	return &Registry{
+		changed:  make(chan struct{}),
+		policies: map[string]Policy{},
+		clients:  map[string]Client{ClientID: {ID: ClientID, Secret: ClientSecret}},
+		tokens:   map[string]string{},
+	}
+}
+
+// Topology returns the part of the state that nodes are told about, and a
+// channel that is closed when it next changes.
+func (r *Registry) Topology() (State, <-chan struct{}) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.topology(), r.changed
+}
+
+func (r *Registry) topology() State {
+	state := State{Grants: slices.Clone(r.grants), Policies: maps.Clone(r.policies)}
+	for _, d := range r.devices {
+		state.Devices = append(state.Devices, r.describe(d))
+	}
+	for _, s := range r.services {
+		state.Services = append(state.Services, s.Service)
+	}
+	return state
+}
+
+func (r *Registry) state() State {
+	state := r.topology()
+	state.Certificates, state.Calls = slices.Clone(r.certificates), slices.Clone(r.calls)
+	for _, key := range r.keys {
+		state.Keys = append(state.Keys, *key)
+	}
+	return state
+}
+
+// RecordCertificate notes that a certificate was issued.
+func (r *Registry) RecordCertificate(certificate Certificate) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.certificates = append(r.certificates, certificate)
+}
+
+// publish settles who hosts each Service and wakes those who watch the topology.
+func (r *Registry) publish() {
+	for _, s := range r.services {
+		r.elect(s)
+	}
+	close(r.changed)
+	r.changed = make(chan struct{})
+}
+
+// allocate returns a number and addresses that nothing has had before, so that
+// traffic for a deleted device or Service can never reach its successor.
+func (r *Registry) allocate() (int, []netip.Addr) {
+	r.serial++
+	high, low := byte(r.serial/250), byte(r.serial%250+1)
+	return r.serial, []netip.Addr{
+		netip.AddrFrom4([4]byte{100, 64, high, low}),
+		netip.AddrFrom16([16]byte{0xfd, 0x7a, 0x11, 0x5c, 0xa1, 0xe0, 14: high, 15: low}),
+	}
+}
+
+// refusal is an error with the HTTP status that reports it.
+type refusal struct {
+	status  int
+	message string
+}
+
+func (e *refusal) Error() string { return e.message }
+
+func badRequest(format string, args ...any) error {
+	return &refusal{http.StatusBadRequest, fmt.Sprintf(format, args...)}
+}
+
+func notFound(what string) error { return &refusal{http.StatusNotFound, what + " not found"} }

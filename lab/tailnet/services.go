@@ -1,0 +1,90 @@
+package tailnet
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"time"
+)
+
+const defaultFailoverDelay = 15 * time.Second
+
+var serviceName = regexp.MustCompile(`^svc:[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
+
+type service struct {
+	Service
+	// movesAt is when a primary that is no longer a host loses the traffic.
+	movesAt time.Time
+}
+
+func (r *Registry) service(name string) (*service, error) {
+	i := slices.IndexFunc(r.services, func(s *service) bool { return s.Name == name })
+	if i < 0 {
+		return nil, notFound("service")
+	}
+	return r.services[i], nil
+}
+
+func (r *Registry) putService(wanted Service) (Service, error) {
+	if !serviceName.MatchString(wanted.Name) {
+		return Service{}, badRequest("invalid service name %q", wanted.Name)
+	}
+	s, err := r.service(wanted.Name)
+	switch {
+	case err == nil && !slices.Equal(wanted.Addrs, s.Addrs):
+		return Service{}, badRequest("an update must carry the service's addrs")
+	case err != nil && r.deviceNamed(wanted.DNSName()):
+		return Service{}, badRequest("name exists but is not a service")
+	case err != nil:
+		s = &service{}
+		_, wanted.Addrs = r.allocate()
+		r.services = append(r.services, s)
+	}
+	wanted.Primary = s.Primary
+	s.Service = wanted
+	r.publish()
+	return s.Service, nil
+}
+
+func (r *Registry) deleteService(name string) error {
+	s, err := r.service(name)
+	if err != nil {
+		return err
+	}
+	r.services = slices.DeleteFunc(r.services, func(other *service) bool { return other == s })
+	r.publish()
+	return nil
+}
+
+// elect keeps a Service's primary while it is a host. Once it is not, peers move
+// only after a delay, which is what makes a careless rollout lose connections.
+func (r *Registry) elect(s *service) {
+	s.Hosts = nil
+	for _, d := range r.devices {
+		if d.Online && len(d.Tags) > 0 && d.Services[s.Name] {
+			s.Hosts = append(s.Hosts, d.ID)
+		}
+	}
+	if slices.Contains(s.Hosts, s.Primary) {
+		s.movesAt = time.Time{}
+		return
+	}
+	if _, err := r.device(s.Primary); err == nil {
+		if s.movesAt.IsZero() {
+			delay := cmp.Or(policyFor(r.policies, s.Tags).FailoverDelay, defaultFailoverDelay)
+			s.movesAt = time.Now().Add(delay)
+			time.AfterFunc(delay, func() {
+				r.mu.Lock()
+				defer r.mu.Unlock()
+				r.publish()
+			})
+		}
+		if time.Now().Before(s.movesAt) {
+			return
+		}
+	}
+	s.Primary, s.movesAt = "", time.Time{}
+	if len(s.Hosts) > 0 {
+		s.Primary = s.Hosts[0]
+	}
+}
