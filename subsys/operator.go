@@ -1,0 +1,140 @@
+// Package subsys owns what every reconciler stands on: the caches, writing only what differs,
+// the Leases, the queues and the only worker loop. A reconciler never sees a Lease.
+package subsys
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/tailbridge/tailbridge/api"
+	"github.com/tailbridge/tailbridge/metrics"
+	"github.com/tailbridge/tailbridge/subsys/internal/election"
+)
+
+const maxShards = 32
+
+// Options are the flags of the operator's frame.
+type Options struct {
+	Shards          int           `default:"4" help:"Number of shards for each busy subsystem, from 1 to 32."`
+	LeaseDuration   time.Duration `default:"15s" help:"How long a silent replica keeps its shards."`
+	WatchNamespaces []string      `placeholder:"NAME" help:"Serve Services and Ingresses only in these namespaces (default: all)."`
+	PodName         string        `env:"POD_NAME" placeholder:"NAME" help:"Name of this replica in Leases (default: the host name)."`
+}
+
+// Operator is one replica.
+type Operator struct {
+	*Cluster
+	Telemetry *metrics.Telemetry
+	Events    record.EventRecorder
+
+	options     Options
+	config      *rest.Config
+	broadcaster record.EventBroadcaster
+	instruments *instruments
+	rival       *rival
+	queues      []*Queue
+}
+
+// New prepares a replica. It makes no call until Run.
+func New(options Options, config *rest.Config, namespace string, telemetry *metrics.Telemetry) (*Operator, error) {
+	if options.Shards < 1 || options.Shards > maxShards {
+		return nil, fmt.Errorf("--shards is %d; it must be from 1 to %d", options.Shards, maxShards)
+	}
+	served, err := readNamespaces(options.WatchNamespaces)
+	if err != nil {
+		return nil, err
+	}
+	o := &Operator{Telemetry: telemetry, options: options, config: config, instruments: newInstruments(telemetry.Registry)}
+
+	// The workers bound how many calls are in flight, and the API server's own priority
+	// and fairness does the rest, so this client has no rate limit.
+	work := rest.CopyConfig(config)
+	work.QPS = -1
+	work.Wrap(o.Transport("kubernetes"))
+	if o.Cluster, err = newCluster(work, namespace, served); err != nil {
+		return nil, err
+	}
+	o.broadcaster = record.NewBroadcaster()
+	o.Events = o.broadcaster.NewRecorder(o.scheme, corev1.EventSource{Component: "tailscale-operator"})
+	o.rival = newRival(o)
+	return o, nil
+}
+
+func readNamespaces(names []string) ([]string, error) {
+	var served []string
+	for _, typed := range names {
+		name := strings.ToLower(strings.TrimSpace(typed))
+		if name == "" || slices.Contains(served, name) {
+			continue
+		}
+		if len(validation.IsDNS1123Label(name)) > 0 {
+			return nil, fmt.Errorf("--watch-namespaces: %q is not the name of a namespace", typed)
+		}
+		served = append(served, name)
+	}
+	return served, nil
+}
+
+// Transport wraps a client of an API, "kubernetes" or "tailscale": its calls are measured and
+// traced, and its writes are refused once the term that they belong to has lapsed.
+func (o *Operator) Transport(name string) func(http.RoundTripper) http.RoundTripper {
+	return func(next http.RoundTripper) http.RoundTripper {
+		return election.Fence(o.Telemetry.Transport(name, next))
+	}
+}
+
+// Register adds a subsystem. Call it before Run.
+func (o *Operator) Register(subsystem Subsystem) *Queue {
+	q := &Queue{Subsystem: subsystem, operator: o, terms: map[int]*term{}, running: map[api.Ref]time.Time{}}
+	o.queues = append(o.queues, q)
+	o.instruments.add(q)
+	o.Telemetry.Alive(subsystem.Name, q.stalled)
+	return q
+}
+
+// Run fills the caches, then works whichever shards it is given until ctx ends.
+func (o *Operator) Run(ctx context.Context) error {
+	// Readiness never depends on holding a shard, or a rolling upgrade would wait for itself.
+	var synced atomic.Bool
+	o.Telemetry.Ready("caches", func() error {
+		if !synced.Load() {
+			return errors.New("not synced yet")
+		}
+		return nil
+	})
+	o.broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: o.Client.CoreV1().Events("")})
+	defer o.broadcaster.Shutdown()
+	if !o.sync(ctx) {
+		return nil
+	}
+	synced.Store(true)
+
+	name := o.options.PodName
+	if name == "" {
+		name, _ = os.Hostname() // the suffix alone is a valid identity
+	}
+	groups := make([]election.Group, len(o.queues))
+	for i, q := range o.queues {
+		groups[i] = election.Group{Name: q.Name, Sharded: q.Sharded, Lead: q.lead}
+	}
+	return election.Run(ctx, election.Config{
+		REST: o.config, Namespace: o.Namespace, Telemetry: o.Telemetry,
+		// Two processes with one identity would both lead.
+		Identity: name + "-" + strings.ToLower(rand.Text()[:6]),
+		Shards:   o.options.Shards, LeaseDuration: o.options.LeaseDuration,
+	}, groups)
+}

@@ -1,0 +1,107 @@
+package subsys
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/tailbridge/tailbridge/api"
+	"github.com/tailbridge/tailbridge/subsys/internal/election"
+)
+
+// Subsystem is one reconciler, elected on Leases of its own.
+type Subsystem struct {
+	Name string
+	// Sharded spreads the keys over --shards Leases instead of one.
+	Sharded bool
+	// Keys lists what to re-check when a term begins, the parents of leftover children
+	// included. It may repeat a key.
+	Keys func() []api.Ref
+	// Reconcile never runs twice at once for one key. An error is logged and retried with
+	// backoff, or after its RetryAfter() time.Duration if it has one; a lost race, at once.
+	Reconcile func(context.Context, api.Ref) error
+	// Timeout bounds one reconcile. Zero means two minutes.
+	Timeout time.Duration
+}
+
+// Queue takes a subsystem's keys. It drops those of shards that this replica does not hold,
+// since their owner sees the same events.
+type Queue struct {
+	Subsystem
+	operator *Operator
+
+	mu     sync.RWMutex
+	terms  map[int]*term // by shard
+	shards int
+	// running is when each reconcile in progress began.
+	running map[api.Ref]time.Time
+}
+
+// term is one spell of holding a shard.
+type term struct {
+	shard int
+	lanes *lanes
+	keys  workqueue.TypedRateLimitingInterface[api.Ref]
+}
+
+// Add has a key reconciled.
+func (q *Queue) Add(key api.Ref) { q.AddAfter(key, 0) }
+
+// AddAfter has a key reconciled once a delay has passed.
+func (q *Queue) AddAfter(key api.Ref, delay time.Duration) {
+	if t := q.termOf(key); t != nil {
+		t.keys.AddAfter(key, delay)
+	}
+}
+
+// AddOwnerOf has the owner of a child reconciled, if it is of one of these kinds.
+func (q *Queue) AddOwnerOf(child metav1.Object, kinds ...api.Kind) {
+	owner, ok := api.OwnerOf(child)
+	for _, kind := range kinds {
+		if ok && owner.Kind == kind {
+			q.Add(owner)
+		}
+	}
+}
+
+// Holds reports whether this replica holds the shard of a key.
+func (q *Queue) Holds(key api.Ref) bool { return q.termOf(key) != nil }
+
+func (q *Queue) termOf(key api.Ref) *term {
+	q.mu.RLock()
+	defer q.mu.RUnlock()
+	if len(q.terms) == 0 {
+		return nil
+	}
+	return q.terms[election.ShardOf(key.String(), q.shards)]
+}
+
+// lead works a shard until ctx ends and its reconciles have returned.
+func (q *Queue) lead(ctx context.Context, shard, shards int) {
+	t := &term{shard: shard, lanes: newLanes()}
+	ordered := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[api.Ref]{Queue: t.lanes})
+	t.keys = workqueue.NewTypedRateLimitingQueueWithConfig(
+		workqueue.NewTypedItemExponentialFailureRateLimiter[api.Ref](50*time.Millisecond, maxBackoff),
+		workqueue.TypedRateLimitingQueueConfig[api.Ref]{
+			DelayingQueue: workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[api.Ref]{Queue: ordered}),
+		})
+
+	// The term takes events before it lists, so that no change falls between the two.
+	q.mu.Lock()
+	q.terms[shard], q.shards = t, shards
+	q.mu.Unlock()
+	defer func() {
+		q.mu.Lock()
+		delete(q.terms, shard)
+		q.mu.Unlock()
+	}()
+	for _, key := range q.Keys() {
+		if election.ShardOf(key.String(), shards) == shard {
+			t.lanes.slowly(key, t.keys.Add)
+		}
+	}
+	q.work(ctx, t)
+}

@@ -1,0 +1,145 @@
+package subsys
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tailbridge/tailbridge/api"
+)
+
+// Trimming keeps the caches to the fields that we use. It empties the values of a map and never
+// removes its keys: a merge patch that leaves a map empty deletes it, unseen keys included.
+
+func trimMetadata(object metav1.Object) {
+	object.SetManagedFields(nil)
+	if _, set := object.GetAnnotations()[corev1.LastAppliedConfigAnnotation]; set {
+		object.GetAnnotations()[corev1.LastAppliedConfigAnnotation] = ""
+	}
+}
+
+// trimUserObject also keeps a user's labels from passing for those of a child, in the indexes:
+// only the operator's namespace is trusted to hold children.
+func trimUserObject(object metav1.Object) {
+	for _, values := range []map[string]string{object.GetLabels(), object.GetAnnotations()} {
+		for key := range values {
+			if !isOurKey(key) || key == api.LabelParentKind || key == api.AnnotationParent {
+				values[key] = ""
+			}
+		}
+	}
+	if _, set := object.GetLabels()[api.LabelProxyGroup]; set {
+		object.GetLabels()[api.LabelProxyGroup] = ""
+	}
+}
+
+func (c *Cluster) trimService(service *corev1.Service) {
+	if service.Namespace != c.Namespace {
+		trimUserObject(service)
+	}
+}
+
+func trimIngress(ingress *networkingv1.Ingress) { trimUserObject(ingress) }
+
+// trimSlice reduces the slices of users' Services to whether they have a ready endpoint.
+func (c *Cluster) trimSlice(slice *discoveryv1.EndpointSlice) {
+	if slice.Namespace == c.Namespace {
+		return
+	}
+	serving := slices.ContainsFunc(slice.Endpoints, IsReadyEndpoint)
+	slice.Labels = map[string]string{discoveryv1.LabelServiceName: slice.Labels[discoveryv1.LabelServiceName]}
+	slice.Annotations, slice.OwnerReferences, slice.Ports, slice.Endpoints = nil, nil, nil, nil
+	if serving {
+		slice.Endpoints = []discoveryv1.Endpoint{{}}
+	}
+}
+
+// IsReadyEndpoint applies the rule that an endpoint of unknown readiness is ready.
+func IsReadyEndpoint(endpoint discoveryv1.Endpoint) bool {
+	return endpoint.Conditions.Ready == nil || *endpoint.Conditions.Ready
+}
+
+// trimSecret keeps private keys out of memory. Of a certificate, only its presence is left.
+func trimSecret(secret *corev1.Secret) {
+	for key, value := range secret.Data {
+		private := key == "_machinekey" || key == "_profiles" || strings.HasSuffix(key, ".key") ||
+			strings.HasSuffix(key, ".crt") || strings.HasSuffix(key, ".pem")
+		switch {
+		case len(value) == 0:
+		case private || !api.IsManaged(secret):
+			secret.Data[key] = []byte{0}
+		case strings.HasPrefix(key, "profile-"):
+			secret.Data[key] = trimProfile(value)
+		}
+	}
+}
+
+// Profile is what we read of the preferences that tailscaled stores in its Secret.
+type Profile struct {
+	AdvertiseServices []string
+	Config            struct{ NodeID string }
+}
+
+func trimProfile(stored []byte) []byte {
+	var profile Profile
+	_ = json.Unmarshal(stored, &profile) // a damaged profile reads as an empty one
+	trimmed, _ := json.Marshal(profile)
+	return trimmed
+}
+
+func trimConfigMap(configMap *corev1.ConfigMap) {
+	if !api.IsManaged(configMap) || configMap.Name == "dnsrecords" {
+		for key := range configMap.Data {
+			configMap.Data[key] = ""
+		}
+		for key := range configMap.BinaryData {
+			configMap.BinaryData[key] = nil
+		}
+	}
+}
+
+// observedTemplate is an annotation that exists only in the cache.
+const observedTemplate = "tailbridge/observed-template"
+
+// trimStatefulSet replaces the Pod spec, the largest thing that we would cache, with its hash.
+// The account and the volumes stay, since they say what the Pods depend on.
+func trimStatefulSet(set *appsv1.StatefulSet) {
+	spec := &set.Spec.Template.Spec
+	metav1.SetMetaDataAnnotation(&set.ObjectMeta, observedTemplate, HashPodSpec(spec))
+	*spec = corev1.PodSpec{ServiceAccountName: spec.ServiceAccountName, Volumes: spec.Volumes}
+}
+
+// ObservedPodSpec returns HashPodSpec of a cached StatefulSet's template.
+func ObservedPodSpec(set *appsv1.StatefulSet) string { return set.Annotations[observedTemplate] }
+
+// HashPodSpec identifies a Pod spec.
+func HashPodSpec(spec *corev1.PodSpec) string {
+	encoded, _ := json.Marshal(spec) // an API type always encodes
+	return api.Digest(encoded)[:16]
+}
+
+func trimPod(pod *corev1.Pod) {
+	pod.Spec = corev1.PodSpec{NodeName: pod.Spec.NodeName, ReadinessGates: pod.Spec.ReadinessGates, ServiceAccountName: pod.Spec.ServiceAccountName}
+	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
+		for i := range statuses {
+			statuses[i].VolumeMounts, statuses[i].Resources, statuses[i].AllocatedResources, statuses[i].User = nil, nil, nil, nil
+		}
+	}
+}
+
+// trimNode drops what a heartbeat changes.
+func trimNode(node *corev1.Node) {
+	status := corev1.NodeStatus{Addresses: node.Status.Addresses}
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			status.Conditions = []corev1.NodeCondition{{Type: condition.Type, Status: condition.Status}}
+		}
+	}
+	node.Spec, node.Status = corev1.NodeSpec{Unschedulable: node.Spec.Unschedulable}, status
+}

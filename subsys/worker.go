@@ -1,0 +1,136 @@
+package subsys
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/tailbridge/tailbridge/api"
+)
+
+const (
+	workersPerShard = 4
+	// slowAfter is when a reconcile gives its worker back and goes on beside the others, so that
+	// any number of hung calls delay other keys by no more than this.
+	slowAfter      = 2 * time.Second
+	defaultTimeout = 2 * time.Minute
+	maxBackoff     = 30 * time.Second
+	// staleRetry only keeps a key that loses every race from spinning.
+	staleRetry = 10 * time.Millisecond
+)
+
+// work is the only worker loop.
+func (q *Queue) work(ctx context.Context, t *term) {
+	var reconciles sync.WaitGroup
+	defer reconciles.Wait()
+	context.AfterFunc(ctx, t.keys.ShutDown)
+	workers := make(chan struct{}, workersPerShard)
+	for {
+		select {
+		case workers <- struct{}{}:
+		case <-ctx.Done():
+			return
+		}
+		// A queue that was shut down still hands out its backlog.
+		key, shutDown := t.keys.Get()
+		if shutDown || !q.operator.rival.waitUntilGone(ctx) {
+			return
+		}
+		reconciles.Go(func() {
+			release := sync.OnceFunc(func() { <-workers })
+			defer release()
+			defer time.AfterFunc(slowAfter, release).Stop()
+			defer t.keys.Done(key)
+			q.process(ctx, t, key)
+		})
+	}
+}
+
+func (q *Queue) process(ctx context.Context, t *term, key api.Ref) {
+	telemetry, queued, began := q.operator.Telemetry, t.lanes.queuedAt(key), time.Now()
+	ctx, span := telemetry.Tracer.Start(ctx, "reconcile "+q.Name, trace.WithNewRoot(), trace.WithTimestamp(queued), trace.WithAttributes(
+		attribute.String("tailbridge.subsystem", q.Name), attribute.Int("tailbridge.shard", t.shard), attribute.String("tailbridge.key", key.String())))
+	defer span.End()
+	_, wait := telemetry.Tracer.Start(ctx, "queue", trace.WithTimestamp(queued))
+	wait.End()
+
+	err := q.reconcile(ctx, key)
+	result := "success"
+	switch fault := Fault(err); {
+	case err == nil:
+		t.keys.Forget(key)
+	case ctx.Err() != nil:
+		result = "interrupted"
+	case fault == nil:
+		result = "conflict"
+		telemetry.Log.DebugContext(ctx, "lost a race, retrying", "subsystem", q.Name, "key", key.String(), "cause", err)
+		t.keys.AddAfter(key, staleRetry)
+	default:
+		result = "error"
+		span.SetStatus(codes.Error, fault.Error())
+		telemetry.Log.ErrorContext(ctx, "reconcile failed", "subsystem", q.Name, "key", key.String(), "error", fault)
+		if throttled, ok := errors.AsType[retryAfter](fault); ok && throttled.RetryAfter() > 0 {
+			t.keys.AddAfter(key, throttled.RetryAfter())
+		} else {
+			t.keys.AddRateLimited(key)
+		}
+	}
+	span.SetAttributes(attribute.String("tailbridge.result", result))
+	q.operator.instruments.observe(q.Name, result, began.Sub(queued), time.Since(began))
+}
+
+type retryAfter interface {
+	error
+	RetryAfter() time.Duration
+}
+
+type subsystemKey struct{}
+
+// fieldManager gives each subsystem its own name in managedFields.
+func fieldManager(ctx context.Context) string {
+	if name, ok := ctx.Value(subsystemKey{}).(string); ok {
+		return "tailbridge-" + name
+	}
+	return "tailbridge"
+}
+
+func (q *Queue) timeout() time.Duration { return cmp.Or(q.Timeout, defaultTimeout) }
+
+// reconcile runs Reconcile under its time limit, and turns a panic into that key's error.
+func (q *Queue) reconcile(ctx context.Context, key api.Ref) (err error) {
+	q.mu.Lock()
+	q.running[key] = time.Now()
+	q.mu.Unlock()
+	defer func() {
+		q.mu.Lock()
+		delete(q.running, key)
+		q.mu.Unlock()
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	ctx, cancel := context.WithTimeout(context.WithValue(ctx, subsystemKey{}, q.Name), q.timeout())
+	defer cancel()
+	return q.Reconcile(ctx, key)
+}
+
+// stalled reports a reconcile that has outlived its deadline by as much again. Every outside
+// call ends with the deadline, so this is a fault of ours, which a restart mends.
+func (q *Queue) stalled() error {
+	q.mu.RLock()
+	defer q.mu.RUnlock()
+	for key, began := range q.running {
+		if running := time.Since(began); running > 2*q.timeout() {
+			return fmt.Errorf("the reconcile of %s has been running for %s", key, running.Round(time.Second))
+		}
+	}
+	return nil
+}
