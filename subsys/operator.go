@@ -4,7 +4,6 @@ package subsys
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
@@ -25,11 +24,9 @@ import (
 	"github.com/tailbridge/tailbridge/subsys/internal/election"
 )
 
-const maxShards = 32
-
 // Options are the flags of the operator's frame.
 type Options struct {
-	Shards          int           `default:"4" help:"Number of shards for each busy subsystem, from 1 to 32."`
+	Shards          int           `default:"4" help:"Number of shards for each busy subsystem."`
 	LeaseDuration   time.Duration `default:"15s" help:"How long a silent replica keeps its shards."`
 	WatchNamespaces []string      `placeholder:"NAME" help:"Serve Services and Ingresses only in these namespaces (default: all)."`
 	PodName         string        `env:"POD_NAME" placeholder:"NAME" help:"Name of this replica in Leases (default: the host name)."`
@@ -41,8 +38,7 @@ type Operator struct {
 	Telemetry *metrics.Telemetry
 	Events    record.EventRecorder
 
-	options     Options
-	config      *rest.Config
+	election    election.Config
 	broadcaster record.EventBroadcaster
 	instruments *instruments
 	rival       *rival
@@ -51,14 +47,21 @@ type Operator struct {
 
 // New prepares a replica. It makes no call until Run.
 func New(options Options, config *rest.Config, namespace string, telemetry *metrics.Telemetry) (*Operator, error) {
-	if options.Shards < 1 || options.Shards > maxShards {
-		return nil, fmt.Errorf("--shards is %d; it must be from 1 to %d", options.Shards, maxShards)
+	if options.PodName == "" {
+		options.PodName, _ = os.Hostname() // the election adds a random token, which is enough alone
+	}
+	elect := election.Config{
+		REST: config, Namespace: namespace, Identity: options.PodName,
+		Shards: options.Shards, LeaseDuration: options.LeaseDuration, Telemetry: telemetry,
+	}
+	if err := elect.Validate(); err != nil {
+		return nil, err
 	}
 	served, err := readNamespaces(options.WatchNamespaces)
 	if err != nil {
 		return nil, err
 	}
-	o := &Operator{Telemetry: telemetry, options: options, config: config, instruments: newInstruments(telemetry.Registry)}
+	o := &Operator{Telemetry: telemetry, election: elect, instruments: newInstruments(telemetry.Registry)}
 
 	// The workers bound how many calls are in flight, and the API server's own priority
 	// and fairness does the rest, so this client has no rate limit.
@@ -123,18 +126,9 @@ func (o *Operator) Run(ctx context.Context) error {
 	}
 	synced.Store(true)
 
-	name := o.options.PodName
-	if name == "" {
-		name, _ = os.Hostname() // the suffix alone is a valid identity
-	}
 	groups := make([]election.Group, len(o.queues))
 	for i, q := range o.queues {
 		groups[i] = election.Group{Name: q.Name, Sharded: q.Sharded, Lead: q.lead}
 	}
-	return election.Run(ctx, election.Config{
-		REST: o.config, Namespace: o.Namespace, Telemetry: o.Telemetry,
-		// Two processes with one identity would both lead.
-		Identity: name + "-" + strings.ToLower(rand.Text()[:6]),
-		Shards:   o.options.Shards, LeaseDuration: o.options.LeaseDuration,
-	}, groups)
+	return election.Run(ctx, o.election, groups)
 }

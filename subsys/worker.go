@@ -23,6 +23,9 @@ const (
 	slowAfter      = 2 * time.Second
 	defaultTimeout = 2 * time.Minute
 	maxBackoff     = 30 * time.Second
+	// handoverGrace lets a reconcile finish when its shard is handed over, so that a key
+	// that it has just minted is stored. The fence still stops it if the Lease has lapsed.
+	handoverGrace = 300 * time.Millisecond
 	// staleRetry only keeps a key that loses every race from spinning.
 	staleRetry = 10 * time.Millisecond
 )
@@ -117,9 +120,10 @@ func (q *Queue) reconcile(ctx context.Context, key api.Ref) (err error) {
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 		}
 	}()
-	ctx, cancel := context.WithTimeout(context.WithValue(ctx, subsystemKey{}, q.Name), q.timeout())
+	work, cancel := context.WithTimeout(context.WithValue(context.WithoutCancel(ctx), subsystemKey{}, q.Name), q.timeout())
 	defer cancel()
-	return q.Reconcile(ctx, key)
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(handoverGrace, cancel) })()
+	return q.Reconcile(work, key)
 }
 
 // stalled reports a reconcile that has outlived its deadline by as much again. Every outside
