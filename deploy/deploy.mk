@@ -1,6 +1,19 @@
 # Targets that generate and package. The Makefile includes this file.
 
-.PHONY: generate
+# VERSION defaults to the chart's appVersion. With REGISTRY, such as
+# registry.example.com/team, `make image` pushes and `make dist` names the image there.
+RELEASE = go run ./lab/cmd/release -version '$(VERSION)' -registry '$(REGISTRY)'
 
-generate: ## Rewrite every generated file
-	go tool controller-gen object crd paths=./api output:crd:dir=deploy/crds
+.PHONY: generate check-generated image dist
+
+generate:
+	go run ./lab/cmd/generate
+
+check-generated:
+	go run ./lab/cmd/generate -check
+
+image:
+	$(RELEASE) image
+
+dist:
+	$(RELEASE) dist

@@ -1,0 +1,47 @@
+package release
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// archive packs the binary with its licence and README. It records no times or owners,
+// so that the same source gives the same checksum.
+func (r *Release) archive(ctx context.Context, platform Platform) (string, error) {
+	binary, err := r.binary(ctx, platform)
+	if err != nil {
+		return "", err
+	}
+	var packed bytes.Buffer
+	zipper := gzip.NewWriter(&packed)
+	files := tar.NewWriter(zipper)
+	if err := errors.Join(
+		pack(files, binary, 0o755),
+		pack(files, filepath.Join(r.root, "LICENSE"), 0o644),
+		pack(files, filepath.Join(r.root, "README.md"), 0o644),
+		files.Close(),
+		zipper.Close(),
+	); err != nil {
+		return "", err
+	}
+	path := filepath.Join(r.dir, fmt.Sprintf("tailbridge_%s_%s_%s.tar.gz", r.version, platform.OS, platform.Arch))
+	return path, os.WriteFile(path, packed.Bytes(), 0o644)
+}
+
+func pack(files *tar.Writer, path string, mode int64) error {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if err := files.WriteHeader(&tar.Header{Name: filepath.Base(path), Mode: mode, Size: int64(len(content))}); err != nil {
+		return err
+	}
+	_, err = files.Write(content)
+	return err
+}

@@ -1,0 +1,109 @@
+// Package release builds what users install: binaries, images, the chart and plain manifests.
+package release
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/tailbridge/tailbridge/lab/process"
+	"github.com/tailbridge/tailbridge/lab/tools"
+)
+
+// Platform is an operating system and an architecture, as Go names them.
+type Platform struct{ OS, Arch string }
+
+// Platforms lists what a full release is built for.
+var Platforms = []Platform{{"linux", "amd64"}, {"linux", "arm64"}, {"darwin", "amd64"}, {"darwin", "arm64"}}
+
+// A Release writes the files of one version into a directory.
+type Release struct {
+	root, dir  string
+	version    string // with the leading v
+	repository string
+}
+
+var semanticVersion = regexp.MustCompile(`^v\d+\.\d+\.\d+(-[0-9A-Za-z.-]+)?$`)
+
+// New prepares a release in dir. An empty version means the chart's, and
+// with an empty registry the image is named plain "tailbridge".
+func New(dir, version, registry string) (*Release, error) {
+	root, err := tools.Root()
+	if err != nil {
+		return nil, err
+	}
+	if version = strings.TrimSpace(version); version == "" {
+		if version, err = chartVersion(root); err != nil {
+			return nil, err
+		}
+	}
+	r := &Release{root: root, version: "v" + strings.TrimPrefix(version, "v"), repository: "tailbridge"}
+	if !semanticVersion.MatchString(r.version) {
+		return nil, fmt.Errorf("%q is not a version such as v1.2.3 or v1.2.3-rc.1", version)
+	}
+	if registry = strings.TrimRight(strings.TrimSpace(registry), "/"); registry != "" {
+		// Container runtimes would take such a name for an account on Docker Hub.
+		if host, _, _ := strings.Cut(registry, "/"); !strings.ContainsAny(host, ".:") {
+			return nil, fmt.Errorf("%q does not begin with a host, as registry.example.com/team and localhost:5000 do", registry)
+		}
+		r.repository = registry + "/tailbridge"
+	}
+	if r.dir, err = filepath.Abs(dir); err != nil {
+		return nil, err
+	}
+	return r, os.MkdirAll(r.dir, 0o755)
+}
+
+func chartVersion(root string) (string, error) {
+	text, err := os.ReadFile(filepath.Join(root, "deploy", "chart", "Chart.yaml"))
+	if err != nil {
+		return "", err
+	}
+	var chart struct{ AppVersion string }
+	err = yaml.Unmarshal(text, &chart)
+	return chart.AppVersion, err
+}
+
+// Dist builds every file of the release and returns their paths, the checksums last.
+func (r *Release) Dist(ctx context.Context, platforms []Platform) ([]string, error) {
+	builds := []func(context.Context) (string, error){r.Chart, r.manifestFile}
+	for _, platform := range platforms {
+		builds = append(builds, func(ctx context.Context) (string, error) { return r.archive(ctx, platform) })
+		if platform.OS == "linux" {
+			builds = append(builds, func(ctx context.Context) (string, error) { return r.Image(ctx, platform.Arch) })
+		}
+	}
+	var paths []string
+	var sums []byte
+	for _, build := range builds {
+		path, err := build(ctx)
+		if err != nil {
+			return nil, err
+		}
+		content, err := os.ReadFile(path)
+		if err != nil {
+			return nil, err
+		}
+		paths = append(paths, path)
+		sums = fmt.Appendf(sums, "%x  %s\n", sha256.Sum256(content), filepath.Base(path))
+	}
+	path := filepath.Join(r.dir, "SHA256SUMS")
+	return append(paths, path), os.WriteFile(path, sums, 0o644)
+}
+
+// binary builds the program below bin/, where go finds it up to date the next time.
+func (r *Release) binary(ctx context.Context, platform Platform) (string, error) {
+	path := filepath.Join(r.root, "bin", platform.OS+"_"+platform.Arch, "tailbridge")
+	return path, tools.Step("building tailbridge for "+platform.OS+"/"+platform.Arch, func() error {
+		cmd := tools.Go(ctx, "build", "-ldflags=-s -w -X main.version="+r.version, "-o", path, ".")
+		cmd.Dir, cmd.Env = r.root, append(cmd.Env, "GOOS="+platform.OS, "GOARCH="+platform.Arch)
+		_, err := process.Output(cmd)
+		return err
+	})
+}
