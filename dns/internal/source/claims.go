@@ -1,0 +1,71 @@
+package source
+
+import (
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/tailbridge/tailbridge/api"
+	"github.com/tailbridge/tailbridge/dns/internal/zone"
+)
+
+// claim is what the cache keeps of a Service.
+type claim struct {
+	metav1.ObjectMeta
+	name       zone.Name // empty if it claims none
+	fault      error     // why its annotation is not a name
+	headless   bool
+	clusterIPs []netip.Addr
+}
+
+// endpoints is what the cache keeps of an EndpointSlice.
+type endpoints struct {
+	metav1.ObjectMeta
+	service string
+	ready   []netip.Addr
+}
+
+func claimOf(service *corev1.Service) *claim {
+	c := &claim{ObjectMeta: identity(service.ObjectMeta), headless: service.Spec.ClusterIP == corev1.ClusterIPNone}
+	text, claims := service.Annotations[api.AnnotationDNSName]
+	if !claims || service.DeletionTimestamp != nil {
+		return c
+	}
+	c.name, c.fault = zone.ParseName(text)
+	c.clusterIPs = appendAddresses(nil, service.Spec.ClusterIPs)
+	c.CreationTimestamp = service.CreationTimestamp
+	c.Annotations = map[string]string{
+		api.AnnotationClaimedAt:   service.Annotations[api.AnnotationClaimedAt],
+		api.AnnotationTraceparent: service.Annotations[api.AnnotationTraceparent],
+	}
+	return c
+}
+
+// endpointsOf reads an unset condition as the EndpointSlice API says to.
+func endpointsOf(slice *discoveryv1.EndpointSlice) *endpoints {
+	e := &endpoints{ObjectMeta: identity(slice.ObjectMeta), service: slice.Labels[discoveryv1.LabelServiceName]}
+	for _, endpoint := range slice.Endpoints {
+		is := endpoint.Conditions
+		if ptr.Deref(is.Ready, true) && ptr.Deref(is.Serving, true) && !ptr.Deref(is.Terminating, false) {
+			e.ready = appendAddresses(e.ready, endpoint.Addresses)
+		}
+	}
+	return e
+}
+
+func identity(meta metav1.ObjectMeta) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Name: meta.Name, ResourceVersion: meta.ResourceVersion}
+}
+
+// appendAddresses leaves out "None" and the host names of an FQDN slice.
+func appendAddresses(addrs []netip.Addr, texts []string) []netip.Addr {
+	for _, text := range texts {
+		if addr, err := netip.ParseAddr(text); err == nil {
+			addrs = append(addrs, addr.Unmap())
+		}
+	}
+	return addrs
+}

@@ -1,0 +1,33 @@
+// Package source fills a zone and keeps it current, from a cluster's Services
+// or from a records file.
+package source
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/tailbridge/tailbridge/dns/internal/zone"
+	"github.com/tailbridge/tailbridge/metrics"
+)
+
+// meters are the metrics that mean the same for either source.
+type meters struct {
+	healthy *prometheus.GaugeVec
+	updates prometheus.Counter
+}
+
+func newMeters(telemetry *metrics.Telemetry, z *zone.Zone) meters {
+	factory := promauto.With(telemetry.Registry)
+	factory.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "tailbridge_dns_zone_names", Help: "Names that have a record.",
+	}, func() float64 { return float64(z.Len()) })
+	return meters{
+		healthy: factory.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "tailbridge_dns_watch_healthy",
+			Help: "1 while a source of records (services, endpointslices or file) is being followed, 0 while answers may be stale.",
+		}, []string{"source"}),
+		updates: factory.NewCounter(prometheus.CounterOpts{
+			Name: "tailbridge_dns_zone_updates_total", Help: "Times that a name was added, changed or removed.",
+		}),
+	}
+}

@@ -1,0 +1,106 @@
+package zone
+
+import (
+	"hash/maphash"
+	"iter"
+	"net/netip"
+	"sync/atomic"
+)
+
+// node is what is known about one name. It never changes once it is published.
+type node struct {
+	key key
+	// a and aaaa are whole answer sections, with owners that point at the question.
+	a, aaaa []byte
+	addrs   []netip.Addr
+	// record is false for a name that exists only as an apex or as an ancestor.
+	record bool
+	next   *node
+}
+
+// table is a hash table for one writer and any number of readers, who take no
+// lock. A write replaces one short chain, whatever the size of the table.
+type table struct {
+	seed    maphash.Seed
+	buckets atomic.Pointer[[]atomic.Pointer[node]] // a power of two in length
+	size    int                                    // the writer's
+}
+
+func newTable() *table {
+	t := &table{seed: maphash.MakeSeed()}
+	t.buckets.Store(new(make([]atomic.Pointer[node], 64)))
+	return t
+}
+
+func (t *table) bucket(buckets []atomic.Pointer[node], k key) *atomic.Pointer[node] {
+	return &buckets[maphash.String(t.seed, string(k))&uint64(len(buckets)-1)]
+}
+
+func (t *table) get(k key) *node {
+	n := t.bucket(*t.buckets.Load(), k).Load()
+	for n != nil && n.key != k {
+		n = n.next
+	}
+	return n
+}
+
+// put publishes n in one step, so no reader finds its name missing meanwhile.
+func (t *table) put(n *node) {
+	bucket := t.bucket(*t.buckets.Load(), n.key)
+	rest, replaced := without(bucket.Load(), n.key)
+	n.next = rest
+	bucket.Store(n)
+	if !replaced {
+		t.size++
+	}
+	if t.size > len(*t.buckets.Load()) {
+		t.grow()
+	}
+}
+
+func (t *table) remove(k key) {
+	bucket := t.bucket(*t.buckets.Load(), k)
+	if rest, removed := without(bucket.Load(), k); removed {
+		bucket.Store(rest)
+		t.size--
+	}
+}
+
+// without returns chain less the node for k, copying the nodes before it.
+func without(chain *node, k key) (rest *node, found bool) {
+	if chain == nil {
+		return nil, false
+	}
+	if chain.key == k {
+		return chain.next, true
+	}
+	if rest, found = without(chain.next, k); !found {
+		return chain, false
+	}
+	head := *chain
+	head.next = rest
+	return &head, true
+}
+
+func (t *table) grow() {
+	larger := make([]atomic.Pointer[node], 2*len(*t.buckets.Load()))
+	for n := range t.all() {
+		bucket, moved := t.bucket(larger, n.key), *n
+		moved.next = bucket.Load()
+		bucket.Store(&moved)
+	}
+	t.buckets.Store(&larger)
+}
+
+func (t *table) all() iter.Seq[*node] {
+	return func(yield func(*node) bool) {
+		buckets := *t.buckets.Load()
+		for i := range buckets {
+			for n := buckets[i].Load(); n != nil; n = n.next {
+				if !yield(n) {
+					return
+				}
+			}
+		}
+	}
+}
