@@ -41,6 +41,12 @@ func (i *instruments) add(q *Queue) {
 		func() float64 { depth, _ := q.backlog(); return float64(depth) })
 	i.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "tailbridge_queue_age_seconds", Help: "Age of the oldest key that waits or is being reconciled.", ConstLabels: labels},
 		func() float64 { _, age := q.backlog(); return age.Seconds() })
+	i.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "tailbridge_reconciles_in_progress", Help: "Keys that are being reconciled.", ConstLabels: labels},
+		func() float64 {
+			q.mu.RLock()
+			defer q.mu.RUnlock()
+			return float64(len(q.running))
+		})
 }
 
 func (i *instruments) observe(subsystem, result string, wait, duration time.Duration) {

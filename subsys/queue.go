@@ -1,7 +1,11 @@
 package subsys
 
 import (
+	"cmp"
 	"context"
+	"math"
+	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -45,6 +49,8 @@ type term struct {
 	shard int
 	lanes *lanes
 	keys  workqueue.TypedRateLimitingInterface[api.Ref]
+	// races paces a key that keeps losing them, as it would to a webhook that answers 409.
+	races workqueue.TypedRateLimiter[api.Ref]
 }
 
 // Add has a key reconciled.
@@ -81,7 +87,7 @@ func (q *Queue) termOf(key api.Ref) *term {
 
 // lead works a shard until ctx ends and its reconciles have returned.
 func (q *Queue) lead(ctx context.Context, shard, shards int) {
-	t := &term{shard: shard, lanes: newLanes()}
+	t := &term{shard: shard, lanes: newLanes(), races: workqueue.NewTypedItemExponentialFailureRateLimiter[api.Ref](time.Millisecond, maxRaceBackoff)}
 	ordered := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[api.Ref]{Queue: t.lanes})
 	t.keys = workqueue.NewTypedRateLimitingQueueWithConfig(
 		workqueue.NewTypedItemExponentialFailureRateLimiter[api.Ref](50*time.Millisecond, maxBackoff),
@@ -98,10 +104,38 @@ func (q *Queue) lead(ctx context.Context, shard, shards int) {
 		delete(q.terms, shard)
 		q.mu.Unlock()
 	}()
-	for _, key := range q.Keys() {
-		if election.ShardOf(key.String(), shards) == shard {
-			t.lanes.slowly(key, t.keys.Add)
-		}
+	keys := slices.DeleteFunc(slices.Clone(q.Keys()), func(key api.Ref) bool { return election.ShardOf(key.String(), shards) != shard })
+	q.operator.newestFirst(keys)
+	for _, key := range keys {
+		t.lanes.slowly(key, t.keys.Add)
 	}
 	q.work(ctx, t)
+}
+
+// newestFirst orders a re-check so that what changed while the shard had no owner comes first.
+func (c *Cluster) newestFirst(keys []api.Ref) {
+	versions := make(map[api.Ref]uint64, len(keys))
+	for _, key := range keys {
+		switch key.Kind {
+		case api.KindService:
+			versions[key] = c.Services.versionOf(key)
+		case api.KindIngress:
+			versions[key] = c.Ingresses.versionOf(key)
+		case api.KindConnector:
+			versions[key] = c.Connectors.versionOf(key)
+		case api.KindProxyGroup:
+			versions[key] = c.ProxyGroups.versionOf(key)
+		}
+	}
+	slices.SortStableFunc(keys, func(a, b api.Ref) int { return cmp.Compare(versions[b], versions[a]) })
+}
+
+// versionOf counts a parent that is gone as the newest of all, since its children are still there.
+func (s *Store[T]) versionOf(key api.Ref) uint64 {
+	parent, exists := s.Get(key.Namespace, key.Name)
+	if !exists {
+		return math.MaxUint64
+	}
+	version, _ := strconv.ParseUint(parent.GetResourceVersion(), 10, 64)
+	return version
 }

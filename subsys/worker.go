@@ -19,15 +19,15 @@ import (
 const (
 	workersPerShard = 4
 	// slowAfter is when a reconcile gives its worker back and goes on beside the others, so that
-	// any number of hung calls delay other keys by no more than this.
+	// hung calls cannot take up all the workers.
 	slowAfter      = 2 * time.Second
 	defaultTimeout = 2 * time.Minute
 	maxBackoff     = 30 * time.Second
 	// handoverGrace lets a reconcile finish when its shard is handed over, so that a key
 	// that it has just minted is stored. The fence still stops it if the Lease has lapsed.
 	handoverGrace = 300 * time.Millisecond
-	// staleRetry only keeps a key that loses every race from spinning.
-	staleRetry = 10 * time.Millisecond
+	// maxRaceBackoff is reached only by a key that loses a dozen races in a row.
+	maxRaceBackoff = 2 * time.Second
 )
 
 // work is the only worker loop.
@@ -70,12 +70,13 @@ func (q *Queue) process(ctx context.Context, t *term, key api.Ref) {
 	switch fault := Fault(err); {
 	case err == nil:
 		t.keys.Forget(key)
+		t.races.Forget(key)
 	case ctx.Err() != nil:
 		result = "interrupted"
 	case fault == nil:
 		result = "conflict"
 		telemetry.Log.DebugContext(ctx, "lost a race, retrying", "subsystem", q.Name, "key", key.String(), "cause", err)
-		t.keys.AddAfter(key, staleRetry)
+		t.keys.AddAfter(key, t.races.When(key))
 	default:
 		result = "error"
 		span.SetStatus(codes.Error, fault.Error())
