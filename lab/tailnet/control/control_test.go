@@ -1,0 +1,161 @@
+//go:build e2e && linux
+
+package control_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tailbridge/tailbridge/lab/tailnet"
+	"github.com/tailbridge/tailbridge/lab/tailnet/machine"
+)
+
+func TestMachinesReachEachOtherByName(t *testing.T) {
+	t.Parallel()
+	first := start(t, machine.Spec{Hostname: "books"})
+	second := start(t, machine.Spec{Hostname: "books", Tags: []string{"tag:books"}})
+	if second.Name != "books-1.lab.ts.net" {
+		t.Fatalf("the second machine to ask for books is %s", second.Name)
+	}
+	must(t, second.Serve())
+	eventually(t, serves(first.HTTPClient(), "https://books-1.lab.ts.net", machine.Greeting(second.Name)))
+	for _, protocol := range []string{"tcp4", "tcp6", "udp4", "udp6"} {
+		eventually(t, func(ctx context.Context) error {
+			conn, err := first.DialContext(ctx, protocol, "books-1:7")
+			if err != nil {
+				return err
+			}
+			defer conn.Close()
+			var echo string
+			err = conn.SetDeadline(time.Now().Add(time.Second))
+			fmt.Fprintln(conn, protocol)
+			if _, failed := fmt.Fscanln(conn, &echo); failed != nil || echo != protocol {
+				return errors.Join(fmt.Errorf("%s echoed %q", protocol, echo), failed)
+			}
+			return err
+		})
+	}
+	resolver, err := first.Run(t.Context(), "cat", "/etc/resolv.conf")
+	if must(t, err); !strings.Contains(resolver, "100.100.100.100") {
+		t.Errorf("programs on a machine do not use MagicDNS:\n%s", resolver)
+	}
+}
+
+func TestDeletedNodeNeedsAnUnusedKey(t *testing.T) {
+	t.Parallel()
+	m := start(t, machine.Spec{Hostname: "doomed", Tags: []string{"tag:doomed"}})
+	must(t, admin.DeleteDevice(t.Context(), m.ID))
+	eventually(t, func(ctx context.Context) error {
+		status, err := m.Status(ctx)
+		if err == nil && status.BackendState != "NeedsLogin" {
+			return errors.New("the deleted node is " + status.BackendState)
+		}
+		return err
+	})
+
+	state, err := admin.State(t.Context())
+	must(t, err)
+	spent := state.Keys[slices.IndexFunc(state.Keys, func(k tailnet.Key) bool { return k.ID == m.KeyID })]
+	logIn := func(key string) error {
+		_, err := m.Tailscale(t.Context(), "up", "--reset", "--netfilter-mode=off", "--hostname=doomed", "--timeout=1m", "--login-server", network.URL, "--auth-key", key)
+		return err
+	}
+	if err := logIn(spent.Secret); err == nil || !strings.Contains(err.Error(), "already used") {
+		t.Fatalf("logging in with the spent key: %v", err)
+	}
+	fresh, err := admin.CreateKey(t.Context(), m.Identity)
+	must(t, err)
+	must(t, logIn(fresh.Secret))
+	state, err = admin.State(t.Context())
+	must(t, err)
+	if again, _ := state.Device("doomed"); again.KeyID != fresh.ID || again.ID == m.ID {
+		t.Errorf("after deletion, %s came back as %+v", m.ID, again)
+	}
+}
+
+func TestServiceMovesToAnotherHostAfterTheDelay(t *testing.T) {
+	t.Parallel()
+	tags := []string{"tag:shop"}
+	must(t, admin.SetPolicy(t.Context(), tags[0], tailnet.Policy{FailoverDelay: time.Second}))
+	_, err := admin.PutService(t.Context(), tailnet.Service{Name: "svc:shop", Tags: tags, Ports: []string{"tcp:443"}})
+	must(t, err)
+	client := start(t, machine.Spec{Hostname: "shopper"}).HTTPClient()
+	host := func(name string) *machine.Machine {
+		m := start(t, machine.Spec{Hostname: name, Tags: tags})
+		tailscale(t, m, "serve", "--service=svc:shop", "--https=443", "text:"+name)
+		return m
+	}
+
+	first := host("shop-a")
+	eventually(t, serves(client, "https://shop.lab.ts.net", "shop-a"))
+	host("shop-b")
+	tailscale(t, first, "serve", "drain", "svc:shop")
+	eventually(t, serves(client, "https://shop.lab.ts.net", "shop-b"))
+}
+
+func TestCertificatesAndFunnel(t *testing.T) {
+	t.Parallel()
+	must(t, admin.SetPolicy(t.Context(), "tag:blog", tailnet.Policy{CertLifetime: time.Hour}))
+	blog := start(t, machine.Spec{Hostname: "blog", Tags: []string{"tag:blog"}})
+	relay := start(t, machine.Spec{Hostname: "relay", Tags: []string{tailnet.FunnelTag}})
+	tailscale(t, blog, "serve", "--bg", "text:private")
+	eventually(t, serves(relay.HTTPClient(), "https://blog.lab.ts.net", "private"))
+	if serves(relay.FunnelClient(), "https://blog.lab.ts.net", "private")(t.Context()) == nil {
+		t.Error("the internet reached a node that has not turned on Funnel")
+	}
+	tailscale(t, blog, "funnel", "--bg", "text:public")
+	eventually(t, serves(relay.FunnelClient(), "https://blog.lab.ts.net", "public"))
+
+	state, err := admin.State(t.Context())
+	must(t, err)
+	if !slices.ContainsFunc(state.Certificates, func(c tailnet.Certificate) bool {
+		return c.Domain == blog.Name && c.DeviceID == blog.ID && time.Until(c.NotAfter) < time.Hour
+	}) {
+		t.Errorf("no one-hour certificate for blog in %v", state.Certificates)
+	}
+}
+
+func TestPeersLearnOnlyApprovedRoutes(t *testing.T) {
+	t.Parallel()
+	must(t, admin.SetPolicy(t.Context(), "tag:router", tailnet.Policy{ManualRoutes: true}))
+	router := start(t, machine.Spec{Hostname: "router", Tags: []string{"tag:router"}})
+	client := start(t, machine.Spec{Hostname: "roamer", AcceptRoutes: true})
+	tailscale(t, router, "set", "--advertise-routes=10.1.0.0/24,10.2.0.0/24", "--advertise-exit-node")
+	approved := []netip.Prefix{netip.MustParsePrefix("10.2.0.0/24"), netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0")}
+	must(t, admin.ApproveRoutes(t.Context(), router.ID, approved))
+	eventually(t, func(ctx context.Context) error {
+		peer, err := client.Peer(ctx, "router")
+		if err == nil && (!peer.ExitNodeOption || peer.PrimaryRoutes == nil || !slices.Equal(peer.PrimaryRoutes.AsSlice(), approved[:1])) {
+			return fmt.Errorf("the router offers %v", peer.AllowedIPs)
+		}
+		return err
+	})
+	must(t, client.UseExitNode(t.Context(), "router"))
+}
+
+func TestGrantsReachOnlyTheirTarget(t *testing.T) {
+	t.Parallel()
+	must(t, admin.Grant(t.Context(), tailnet.Grant{From: "ops@lab.example", To: "tag:gate", Groups: []string{"admins"}}))
+	gate := start(t, machine.Spec{Hostname: "gate", Tags: []string{"tag:gate"}})
+	laptop := start(t, machine.Spec{Hostname: "laptop", User: "ops@lab.example"})
+	whois := func(ctx context.Context, asker, subject *machine.Machine) (string, error) {
+		return asker.Tailscale(ctx, "whois", "--json", subject.Addresses[0].String())
+	}
+	eventually(t, func(ctx context.Context) error {
+		answer, err := whois(ctx, gate, laptop)
+		if err == nil && (!strings.Contains(answer, `"admins"`) || !strings.Contains(answer, `"ops@lab.example"`)) {
+			return errors.New("no user or no grant in " + answer)
+		}
+		return err
+	})
+	answer, err := whois(t.Context(), laptop, gate)
+	if must(t, err); strings.Contains(answer, "admins") {
+		t.Error("the grant also runs the other way: ", answer)
+	}
+}

@@ -1,0 +1,136 @@
+package control
+
+import (
+	"encoding/json"
+	"net/netip"
+	"slices"
+
+	"tailscale.com/kube/kubetypes"
+	"tailscale.com/tailcfg"
+	"tailscale.com/types/appctype"
+	"tailscale.com/types/dnstype"
+
+	"github.com/tailbridge/tailbridge/lab/tailnet"
+)
+
+// settings are the parts of a network map that differ from one node to the next.
+type settings struct {
+	node   *tailcfg.Node
+	dns    *tailcfg.DNSConfig
+	filter []tailcfg.FilterRule
+}
+
+func (v *view) settingsFor(self *member) settings {
+	own := *self.node
+	own.CapMap = capabilities(v.state, self.Device)
+	// A node knows these better than we do, and would reconfigure itself on each change.
+	own.Endpoints, own.HomeDERP = nil, 0
+
+	dns := &tailcfg.DNSConfig{
+		Proxied:     true,
+		Domains:     []string{tailnet.Domain},
+		CertDomains: certDomains(v.state, self.Device),
+		Routes:      v.appRoutes(self),
+	}
+	for _, service := range v.state.Services {
+		for _, address := range service.Addrs {
+			dns.ExtraRecords = append(dns.ExtraRecords, tailcfg.DNSRecord{Name: service.DNSName() + ".", Value: address.String()})
+		}
+	}
+	return settings{&own, dns, v.filterFor(self)}
+}
+
+// hosted returns the Services that a device is configured for, advertised or not:
+// a host needs the certificate before it may advertise.
+func hosted(state tailnet.State, device tailnet.Device) []tailnet.Service {
+	return slices.DeleteFunc(slices.Clone(state.Services), func(service tailnet.Service) bool {
+		_, configured := device.Services[service.Name]
+		return len(device.Tags) == 0 || (!configured && service.Primary != device.ID)
+	})
+}
+
+// certDomains has the device's own name first, which containerboot relies on.
+func certDomains(state tailnet.State, device tailnet.Device) []string {
+	if state.PolicyFor(device.Tags).NoHTTPS {
+		return nil
+	}
+	domains := []string{device.Name}
+	for _, service := range hosted(state, device) {
+		domains = append(domains, service.DNSName())
+	}
+	return domains
+}
+
+func capabilities(state tailnet.State, device tailnet.Device) tailcfg.NodeCapMap {
+	policy := state.PolicyFor(device.Tags)
+	granted := tailcfg.NodeCapMap{tailcfg.NodeAttrMagicDNSPeerAAAA: nil}
+	if !policy.NoHTTPS {
+		granted[tailcfg.CapabilityHTTPS] = nil
+	}
+	if !policy.NoFunnel {
+		granted[tailcfg.NodeAttrFunnel] = nil
+		granted[tailcfg.CapabilityFunnelPorts+"?ports=443,8443,10000"] = nil
+	}
+	if len(policy.AppDomains) > 0 {
+		granted["tailscale.com/app-connectors"] = raw(appctype.AppConnectorAttr{Name: "lab", Domains: policy.AppDomains, Connectors: device.Tags})
+	}
+	addresses := tailcfg.ServiceIPMappings{}
+	for _, service := range hosted(state, device) {
+		addresses[tailcfg.ServiceName(service.Name)] = service.Addrs
+	}
+	if len(addresses) > 0 {
+		granted[tailcfg.NodeAttrServiceHost] = raw(addresses)
+	}
+	return granted
+}
+
+// appRoutes sends the lookups for an app's domains to its connector, which
+// advertises a route for each address that it sees in the answers.
+func (v *view) appRoutes(self *member) map[string][]*dnstype.Resolver {
+	routes := map[string][]*dnstype.Resolver{}
+	for _, peer := range v.ordered {
+		if !peer.AppConnector || !peer.Online || self.AppConnector {
+			continue
+		}
+		for _, service := range peer.node.Hostinfo.Services().All() {
+			if service.Proto != tailcfg.PeerAPI4 {
+				continue
+			}
+			resolver := &dnstype.Resolver{Addr: "http://" + netip.AddrPortFrom(peer.Addresses[0], service.Port).String() + "/dns-query"}
+			for _, domain := range v.state.PolicyFor(peer.Tags).AppDomains {
+				routes[domain] = append(routes[domain], resolver)
+			}
+		}
+	}
+	return routes
+}
+
+func (v *view) filterFor(self *member) []tailcfg.FilterRule {
+	rules := slices.Clone(tailcfg.FilterAllowAll)
+	grant := func(from string, granted tailcfg.PeerCapMap) {
+		rule := tailcfg.FilterRule{CapGrant: []tailcfg.CapGrant{{Dsts: self.node.Addresses, CapMap: granted}}}
+		for _, peer := range v.ordered {
+			if peer.Is(from) {
+				rule.SrcIPs = append(rule.SrcIPs, peer.Addresses[0].String(), peer.Addresses[1].String())
+			}
+		}
+		if len(rule.SrcIPs) > 0 {
+			rules = append(rules, rule)
+		}
+	}
+	if self.Funnel {
+		grant(tailnet.FunnelTag, tailcfg.PeerCapMap{tailcfg.PeerCapabilityIngress: nil})
+	}
+	for _, g := range v.state.Grants {
+		if self.Is(g.To) {
+			rule := kubetypes.KubernetesCapRule{Impersonate: &kubetypes.ImpersonateRule{Groups: g.Groups}}
+			grant(g.From, tailcfg.PeerCapMap{tailcfg.PeerCapabilityKubernetes: raw(rule)})
+		}
+	}
+	return rules
+}
+
+func raw[T appctype.AppConnectorAttr | tailcfg.ServiceIPMappings | kubetypes.KubernetesCapRule](value T) []tailcfg.RawMessage {
+	encoded, _ := json.Marshal(value) // these types always encode
+	return []tailcfg.RawMessage{tailcfg.RawMessage(encoded)}
+}

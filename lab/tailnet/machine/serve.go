@@ -1,0 +1,85 @@
+package machine
+
+import (
+	"crypto/tls"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/netip"
+)
+
+// Greeting is how a machine with this MagicDNS name answers every HTTP request.
+func Greeting(name string) string { return "hello from " + name + "\n" }
+
+// Serve makes the machine answer on its tailnet addresses, and on no other: HTTP
+// on port 80 and HTTPS on 443 with its [Greeting], and TCP and UDP echo on 7 and 5432.
+func (m *Machine) Serve() error {
+	certified, err := m.network.CA.ServerConfig(m.Name)
+	if err != nil {
+		return err
+	}
+	web := &http.Server{
+		ErrorLog: log.New(io.Discard, "", 0),
+		Handler:  http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, Greeting(m.Name)) }),
+	}
+	m.onClose(web)
+	streams := map[uint16]func(net.Listener){
+		80:   func(l net.Listener) { _ = web.Serve(l) },
+		443:  func(l net.Listener) { _ = web.Serve(tls.NewListener(l, certified)) },
+		7:    echoStreams,
+		5432: echoStreams,
+	}
+	return m.space.online(func() error {
+		for _, address := range m.Addresses {
+			for port, serve := range streams {
+				listener, err := net.Listen("tcp", netip.AddrPortFrom(address, port).String())
+				if err != nil {
+					return err
+				}
+				m.onClose(listener)
+				go serve(listener)
+			}
+			for _, port := range []uint16{7, 5432} {
+				conn, err := net.ListenPacket("udp", netip.AddrPortFrom(address, port).String())
+				if err != nil {
+					return err
+				}
+				m.onClose(conn)
+				go echoPackets(conn)
+			}
+		}
+		return nil
+	})
+}
+
+func (m *Machine) onClose(closer io.Closer) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.cleanups = append(m.cleanups, func() { closer.Close() })
+}
+
+func echoStreams(listener net.Listener) {
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go func() {
+			defer conn.Close()
+			_, _ = io.Copy(conn, conn)
+		}()
+	}
+}
+
+func echoPackets(conn net.PacketConn) {
+	packet := make([]byte, 64<<10)
+	for {
+		n, from, err := conn.ReadFrom(packet)
+		if err != nil {
+			return
+		}
+		_, _ = conn.WriteTo(packet[:n], from)
+	}
+}
