@@ -42,6 +42,12 @@ const (
 	ReasonClusterDNSFailed       = "ConfigurationFailed"
 )
 
+// AnnotationStubDomains lists, on the ConfigMap of kube-dns, the stub domains that the operator added.
+const AnnotationStubDomains = "tailbridge/stub-domains"
+
+// NameserverName names the nameserver's Deployment, Service and their companions, and is its Pods' "app" label.
+const NameserverName = "nameserver"
+
 // DefaultZone is the suffix of every MagicDNS name on Tailscale's hosted service.
 const DefaultZone = "ts.net"
 
@@ -134,7 +140,8 @@ type NameserverImage struct {
 	// Repo is the repository. The default is that of the operator's image.
 	// +optional
 	Repo string `json:"repo,omitempty"`
-	// Tag is the tag. The default is that of the operator's image.
+	// Tag is the tag. The default is that of the operator's image. Without repo it
+	// refers to Tailscale's image, and so has no effect.
 	// +optional
 	Tag string `json:"tag,omitempty"`
 	// PullPolicy is IfNotPresent by default.
@@ -180,8 +187,7 @@ type NameserverPod struct {
 	// NodeSelector limits the Pods to nodes with these labels.
 	// +optional
 	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
-	// TopologySpreadConstraints replace the default, which prefers different
-	// nodes and zones.
+	// TopologySpreadConstraints replace the default, which prefers different nodes.
 	// +optional
 	TopologySpreadConstraints []corev1.TopologySpreadConstraint `json:"topologySpreadConstraints,omitempty"`
 	// PriorityClassName is the Pods' priority class.
@@ -209,7 +215,7 @@ type ClusterDNS struct {
 //
 // +kubebuilder:object:generate=true
 type DNSConfigStatus struct {
-	// Conditions are NameserverReady, ClusterDNSReady and ClusterDNSConfigured.
+	// Conditions are NameserverReady, ClusterDNSReady, ClusterDNSConfigured and SettingsApplied.
 	// +listType=map
 	// +listMapKey=type
 	// +optional

@@ -1,0 +1,84 @@
+package dnsconfig
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tailbridge/tailbridge/api"
+	"github.com/tailbridge/tailbridge/dns/internal/clusterdns"
+	"github.com/tailbridge/tailbridge/subsys"
+)
+
+// No event tells of a change in cluster DNS, so it is checked on a timer.
+const minRecheck, maxRecheck = time.Second, 30 * time.Second
+
+// checkClusterDNS wires cluster DNS if asked to, and reports what Pods get from it.
+func (r *reconciler) checkClusterDNS(ctx context.Context, config *api.DNSConfig, p *plan, seen observation) error {
+	route := clusterdns.Route{Zones: p.zones, Nameserver: seen.ip}
+	var conditions []metav1.Condition
+	var wiringErr error
+	switch {
+	case !config.Spec.ClusterDNS.Configure:
+		wiringErr = r.wiring.remove(ctx)
+	case seen.ip == "":
+		conditions = append(conditions, subsys.Condition(api.ConditionClusterDNSConfigured, false, api.ReasonNameserverPending, "the nameserver has no address yet"))
+	default:
+		conditions = append(conditions, r.wiring.ensure(ctx, config, route, time.Now()))
+	}
+	wired := meta.IsStatusConditionTrue(conditions, api.ConditionClusterDNSConfigured)
+	conditions = append(conditions, r.probe(ctx, route, seen.serving, wired))
+	if ctx.Err() != nil {
+		return ctx.Err() // what was found says nothing about the cluster
+	}
+	config, err := r.report(ctx, config, seen.ip, clusterDNSConditions, conditions...)
+	if err == nil {
+		r.queue.AddAfter(key, recheckAfter(config.Status.Conditions, time.Now()))
+	}
+	return errors.Join(wiringErr, err)
+}
+
+// recheckAfter is short just after a change, when the next is likeliest and a
+// person may be waiting for it.
+func recheckAfter(conditions []metav1.Condition, now time.Time) time.Duration {
+	wait := maxRecheck
+	for _, condition := range conditions {
+		wait = min(wait, now.Sub(condition.LastTransitionTime.Time)/8)
+	}
+	return max(wait, minRecheck)
+}
+
+func (r *reconciler) probe(ctx context.Context, route clusterdns.Route, serving, wired bool) metav1.Condition {
+	failed := func(reason, finding string) metav1.Condition {
+		condition := subsys.Condition(api.ConditionClusterDNSReady, false, reason, finding)
+		if !wired && route.Nameserver != "" { // added last, to keep its lines
+			condition.Message += fmt.Sprintf(". kube-dns needs each zone in stubDomains, with [%q]. CoreDNS needs this block in its Corefile:\n%s", route.Nameserver, route.Block())
+		}
+		return condition
+	}
+	if !serving {
+		return failed(api.ReasonNameserverPending, "the nameserver is not ready")
+	}
+	resolver := r.resolver
+	if resolver == "" {
+		var err error
+		if resolver, err = clusterdns.OwnResolver(); err != nil {
+			return failed(api.ReasonClusterDNSUnreachable, fmt.Sprintf("cannot find cluster DNS (%v); give its address with --cluster-dns-address", err))
+		}
+	}
+	missing, reachable := clusterdns.Probe(ctx, resolver, route.Zones)
+	finding := fmt.Sprintf("cluster DNS at %s does not get its answers for %s from the nameserver at %s", resolver, join(missing, ", "), route.Nameserver)
+	switch {
+	case len(missing) == 0:
+		return subsys.Condition(api.ConditionClusterDNSReady, true, api.ReasonClusterDNSForwarding, "Pods can resolve names in "+join(route.Zones, ", "))
+	case !reachable:
+		return failed(api.ReasonClusterDNSUnreachable, fmt.Sprintf("cluster DNS at %s does not answer the operator", resolver))
+	case wired:
+		finding += ". It can take two minutes to load its new configuration; after that, check that it can reach cluster IPs"
+	}
+	return failed(api.ReasonClusterDNSNotForwarding, finding)
+}

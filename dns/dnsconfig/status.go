@@ -1,0 +1,133 @@
+package dnsconfig
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tailbridge/tailbridge/api"
+	"github.com/tailbridge/tailbridge/subsys"
+)
+
+var (
+	nameserverConditions = []string{api.ConditionNameserverReady, api.ConditionSettingsApplied}
+	clusterDNSConditions = []string{api.ConditionClusterDNSReady, api.ConditionClusterDNSConfigured}
+)
+
+// observation is the state of the running nameserver.
+type observation struct {
+	ip      string // of the Service; empty if there is none
+	serving bool
+	// obstacle is why a Pod cannot be created, scheduled or started.
+	obstacle string
+}
+
+func (r *reconciler) observe() observation {
+	var seen observation
+	if service, exists := r.Services.Get(r.Namespace, api.NameserverName); exists && api.IsManaged(service) && service.Spec.ClusterIP != corev1.ClusterIPNone {
+		seen.ip = service.Spec.ClusterIP
+	}
+	if deployment, exists := r.Deployments.Get(r.Namespace, api.NameserverName); exists && api.IsManaged(deployment) {
+		seen.serving = seen.ip != "" && deployment.Status.ReadyReplicas > 0
+		seen.obstacle = obstacle(deployment, r.pods(api.NameserverName))
+	}
+	return seen
+}
+
+func obstacle(deployment *appsv1.Deployment, pods []*corev1.Pod) string {
+	for _, condition := range deployment.Status.Conditions {
+		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
+			return "a Pod was refused: " + condition.Message
+		}
+	}
+	for _, pod := range pods {
+		if pod.DeletionTimestamp != nil {
+			continue
+		}
+		for _, condition := range pod.Status.Conditions {
+			if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
+				return fmt.Sprintf("Pod %s cannot be scheduled: %s", pod.Name, condition.Message)
+			}
+		}
+		for _, container := range pod.Status.ContainerStatuses {
+			if waiting := container.State.Waiting; waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing" {
+				return fmt.Sprintf("Pod %s cannot start: %s: %s", pod.Name, waiting.Reason, waiting.Message)
+			}
+		}
+	}
+	return ""
+}
+
+// judge returns NameserverReady and, if something asked for is not so, SettingsApplied.
+func judge(p *plan, seen observation, fault error) []metav1.Condition {
+	unapplied := slices.Clone(p.unapplied)
+	if p.clusterIP != "" && seen.ip != "" && seen.ip != p.clusterIP {
+		unapplied = append(unapplied, fmt.Sprintf(
+			"service.clusterIP is %s, but the Service has %s and cannot change it; delete the Service %s/%s to move it", p.clusterIP, seen.ip, p.namespace, api.NameserverName))
+	}
+	var ready metav1.Condition
+	switch {
+	case seen.serving:
+		ready = subsys.Condition(api.ConditionNameserverReady, true, api.ReasonNameserverCreated, "")
+		if fault != nil {
+			unapplied = append(unapplied, fault.Error())
+		}
+		if seen.obstacle != "" {
+			unapplied = append(unapplied, seen.obstacle)
+		}
+	case fault != nil:
+		ready = subsys.Condition(api.ConditionNameserverReady, false, api.ReasonNameserverCreationFailed, fault.Error())
+	case p.spec.Replicas != nil && *p.spec.Replicas == 0:
+		ready = subsys.Condition(api.ConditionNameserverReady, false, api.ReasonNameserverPending, "replicas is 0")
+	default:
+		ready = subsys.Condition(api.ConditionNameserverReady, false, api.ReasonNameserverPending, cmp.Or(seen.obstacle, "waiting for a nameserver Pod to be ready"))
+	}
+	if len(unapplied) == 0 {
+		return []metav1.Condition{ready}
+	}
+	return []metav1.Condition{ready, subsys.Condition(api.ConditionSettingsApplied, false, api.ReasonNotApplied, strings.Join(unapplied, "; "))}
+}
+
+func (r *reconciler) reportNameserver(ctx context.Context, config *api.DNSConfig, p *plan, seen observation, fault error) (*api.DNSConfig, error) {
+	return r.report(ctx, config, seen.ip, nameserverConditions, judge(p, seen, fault)...)
+}
+
+func (r *reconciler) reportInvalid(ctx context.Context, config *api.DNSConfig, cause error) error {
+	message := fmt.Sprintf("nothing was changed, because spec.nameserver is invalid: %v", cause)
+	_, err := r.report(ctx, config, r.observe().ip, nameserverConditions,
+		subsys.Condition(api.ConditionNameserverReady, false, api.ReasonNameserverInvalid, message))
+	return err
+}
+
+func (r *reconciler) reportSpare(ctx context.Context, spare, inForce *api.DNSConfig) error {
+	message := fmt.Sprintf("a cluster has one nameserver, and the older DNSConfig %q describes it; delete one of the two", inForce.Name)
+	_, err := r.report(ctx, spare, "", slices.Concat(nameserverConditions, clusterDNSConditions),
+		subsys.Condition(api.ConditionNameserverReady, false, api.ReasonMultipleDNSConfigs, message))
+	return err
+}
+
+// report writes the address and the conditions of the owned types, and records
+// an event for each new fault that needs a person.
+func (r *reconciler) report(ctx context.Context, config *api.DNSConfig, ip string, owned []string, conditions ...metav1.Condition) (*api.DNSConfig, error) {
+	written, err := r.DNSConfigs.EditStatus(ctx, config, func(next *api.DNSConfig) {
+		if next.Status.Nameserver = nil; ip != "" {
+			next.Status.Nameserver = &api.NameserverStatus{IP: ip}
+		}
+		subsys.SetConditions(&next.Status.Conditions, next.Generation, owned, conditions...)
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, condition := range conditions {
+		if condition.Status == metav1.ConditionFalse && condition.Reason != api.ReasonNameserverPending {
+			r.WarnIfNew(config, config.Status.Conditions, condition, condition.Reason)
+		}
+	}
+	return written, nil
+}
