@@ -19,8 +19,8 @@ test:
 lint:
 	"$$(go run ./lab/cmd/tool golangci-lint)" run
 
-e2e: bin/lab
-	bin/lab run -- go test -tags e2e -count=1 -timeout 60m -parallel 6 -v -run '$(RUN)' ./lab/e2e
+e2e:
+	go test -tags e2e -count=1 -timeout 60m -parallel 6 -v -run '$(RUN)' ./lab/e2e/...
 
 demo: bin/lab
 	@bin/lab demo

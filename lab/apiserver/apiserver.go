@@ -46,6 +46,7 @@ type Options struct {
 	// NodeAddress makes this the API server of a whole cluster, which Pods reach
 	// at that address. The default is to listen on loopback only.
 	NodeAddress string
+	Port        int // default: a free one
 }
 
 // A Server is a running API server with RBAC on.
@@ -93,8 +94,10 @@ func (s *Server) start(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if s.port, err = process.FreePort(); err != nil {
-		return err
+	if s.port = s.options.Port; s.port == 0 {
+		if s.port, err = process.FreePort(); err != nil {
+			return err
+		}
 	}
 	if err := s.writeCredentials("https://" + net.JoinHostPort("127.0.0.1", strconv.Itoa(s.port))); err != nil {
 		return err

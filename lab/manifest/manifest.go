@@ -21,6 +21,9 @@ import (
 	"k8s.io/client-go/restmapper"
 )
 
+// ApplyOptions take fields back from other writers, as a GitOps tool does.
+var ApplyOptions = metav1.ApplyOptions{FieldManager: "lab", Force: true}
+
 // A Client reaches objects of any kind.
 type Client struct {
 	dynamic dynamic.Interface
@@ -70,7 +73,7 @@ func (c *Client) Apply(ctx context.Context, namespace string, text []byte) ([]*u
 		if err != nil {
 			return stored, err
 		}
-		result, err := resource.Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: "lab", Force: true})
+		result, err := resource.Apply(ctx, object.GetName(), object, ApplyOptions)
 		if err != nil {
 			return stored, fmt.Errorf("applying %s %s: %w", object.GetKind(), object.GetName(), err)
 		}

@@ -79,9 +79,11 @@ func Build(ctx context.Context, pkg, name string) (string, error) {
 		defer unlock()
 		cmd := Go(ctx, "build", stripped, "-o", out, pkg)
 		cmd.Dir = root
-		if _, err := process.Output(cmd); err != nil {
-			return fmt.Errorf("building %s: %w", name, err)
-		}
-		return nil
+		return process.OnHostNetwork(func() error {
+			if _, err := process.Output(cmd); err != nil {
+				return fmt.Errorf("building %s: %w", name, err)
+			}
+			return nil
+		})
 	})
 }

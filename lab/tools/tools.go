@@ -11,6 +11,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+
+	"github.com/tailbridge/tailbridge/lab/process"
 )
 
 // A source fills a directory with programs.
@@ -104,7 +106,7 @@ func fetched(ctx context.Context, from source) (string, error) {
 		if err := os.RemoveAll(dir); err != nil {
 			return err
 		}
-		if err := from.fetch(ctx, dir); err != nil {
+		if err := process.OnHostNetwork(func() error { return from.fetch(ctx, dir) }); err != nil {
 			return err
 		}
 		return os.WriteFile(mark, nil, 0o644)

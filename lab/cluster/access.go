@@ -1,0 +1,164 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/tailbridge/tailbridge/lab/process"
+	"github.com/tailbridge/tailbridge/lab/tools"
+)
+
+// insideVariable names the lab whose network the process is in.
+const insideVariable = "TAILBRIDGE_INSIDE_LAB"
+
+// Network returns the path of the lab's network namespace.
+func (l *Lab) Network() string { return fmt.Sprintf("/proc/%d/ns/net", l.PID) }
+
+// DialContext connects to an IP address and port inside the lab, from anywhere.
+func (l *Lab) DialContext(ctx context.Context, network, address string) (conn net.Conn, err error) {
+	err = process.InNetwork(l.Network(), func() error {
+		conn, err = new(net.Dialer).DialContext(ctx, network, address)
+		return err
+	})
+	return conn, err
+}
+
+// Forward carries each connection that listener accepts to an IP address and
+// port inside the lab, until listener is closed.
+func (l *Lab) Forward(listener net.Listener, address string) {
+	for {
+		outer, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go func() {
+			defer outer.Close()
+			inner, err := l.DialContext(context.Background(), "tcp", address)
+			if err != nil {
+				return
+			}
+			go func() {
+				defer inner.Close()
+				_, _ = io.Copy(inner, outer) // either side may hang up at any time
+			}()
+			_, _ = io.Copy(outer, inner)
+		}()
+	}
+}
+
+// Main is the whole main function, or TestMain, of a program that works inside
+// a lab. It starts one, runs the program again in the lab's network, where Pod
+// and Service addresses are reachable, calls work there, stops the lab and
+// returns the exit status. Options named Shared use the running shared lab if
+// there is one, and otherwise a lab of their own.
+func Main(options Options, work func(*Lab) int) int {
+	status, err := inside(options, work)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	return status
+}
+
+func inside(options Options, work func(*Lab) int) (int, error) {
+	if name := os.Getenv(insideVariable); name != "" {
+		l, err := Attach(context.Background(), name)
+		if err != nil {
+			return 0, err
+		}
+		return work(l), nil
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	l, err := attachOrStart(ctx, options)
+	if err != nil {
+		return 0, err
+	}
+	defer l.Stop()
+	self, err := os.Executable()
+	if err != nil {
+		return 0, err
+	}
+	return l.Run(ctx, self, os.Args[1:]...)
+}
+
+func attachOrStart(ctx context.Context, options Options) (*Lab, error) {
+	if err := Supported(); err != nil {
+		return nil, err
+	}
+	if options.Name == Shared {
+		l, err := Attach(ctx, Shared)
+		if err == nil {
+			fmt.Fprintln(os.Stderr, "Using the running lab; make lab-reload puts this checkout into it.")
+		}
+		if !errors.Is(err, ErrNotRunning) {
+			return l, err
+		}
+		options.Name = "scenarios"
+	}
+	return Start(ctx, options)
+}
+
+// Run runs a program in the lab's network on this process's terminal, and returns its exit status.
+func (l *Lab) Run(ctx context.Context, program string, args ...string) (int, error) {
+	// This process's threads come and go between namespaces, so name the host's by a descriptor.
+	host, err := os.Open("/proc/thread-self/ns/net")
+	if err != nil {
+		return 0, err
+	}
+	defer host.Close()
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.SysProcAttr = process.Bound()
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+l.Kubeconfig, insideVariable+"="+filepath.Base(l.Dir),
+		fmt.Sprintf("%s=/proc/%d/fd/%d", process.HostNetworkVariable, os.Getpid(), host.Fd()))
+	err = process.InNetwork(l.Network(), cmd.Run)
+	if exit, ended := errors.AsType[*exec.ExitError](err); ended && exit.Exited() {
+		return exit.ExitCode(), nil
+	}
+	return 0, err
+}
+
+// Kubectl runs kubectl as an administrator and returns its output.
+func (l *Lab) Kubectl(ctx context.Context, args ...string) (string, error) {
+	return l.tool(ctx, "kubectl", args...)
+}
+
+// Helm runs helm as an administrator, in the operator's namespace, and returns its output.
+func (l *Lab) Helm(ctx context.Context, args ...string) (string, error) {
+	return l.tool(ctx, "helm", args...)
+}
+
+func (l *Lab) tool(ctx context.Context, name string, args ...string) (string, error) {
+	program, err := tools.Find(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+l.Kubeconfig, "KUBECACHEDIR="+l.Path("kubectl"),
+		"HELM_NAMESPACE="+Namespace, "HELM_CACHE_HOME="+l.Path("helm"), "HELM_CONFIG_HOME="+l.Path("helm"))
+	return process.Output(cmd)
+}
+
+// Reserve waits for a turn at the lab. Any number of holders may share it,
+// across processes, while an exclusive holder has it alone.
+func (l *Lab) Reserve(ctx context.Context, exclusive bool) (release func(), err error) {
+	// Whoever waits holds the queue, so a stream of sharers cannot starve an exclusive holder.
+	leaveQueue, err := tools.Lock(ctx, l.Path("queue.lock"))
+	if err != nil {
+		return nil, err
+	}
+	defer leaveQueue()
+	if exclusive {
+		return tools.Lock(ctx, l.Path("use.lock"))
+	}
+	return tools.LockShared(ctx, l.Path("use.lock"))
+}

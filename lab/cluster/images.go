@@ -1,0 +1,166 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tailbridge/tailbridge/lab/image"
+	"github.com/tailbridge/tailbridge/lab/process"
+	"github.com/tailbridge/tailbridge/lab/tools"
+)
+
+// The images in every lab. Nothing can be pulled there, so the proxies' are
+// built from Tailscale's own programs and carry the official names.
+const (
+	PauseImage    = "lab.test/pause:1"
+	ProbeImage    = "lab.test/probe:1"
+	ProxyImage    = "docker.io/tailscale/tailscale:" + tools.TailscaleVersion
+	K8sProxyImage = "docker.io/tailscale/k8s-proxy:" + tools.TailscaleVersion
+	coreDNSImage  = "lab.test/coredns:1"
+)
+
+// prepare does all that needs the host's network, and returns the node's
+// program and the images to load.
+func prepare(ctx context.Context, options Options) (node string, images map[string]image.Spec, err error) {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, names := range [][]string{
+		{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy", "kubectl", "helm"},
+		{"containerd", "ctr", "runc", "cni-plugins", "xtables-nft-multi", "ip"},
+	} {
+		group.Go(func() error {
+			for _, name := range names {
+				if _, err := tools.Find(ctx, name); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	group.Go(func() (err error) {
+		if images, err = baseImages(ctx, options); err != nil {
+			return err
+		}
+		node, err = tools.Build(ctx, "./lab/cmd/node", "lab-node")
+		return err
+	})
+	err = group.Wait()
+	return node, images, err
+}
+
+func baseImages(ctx context.Context, options Options) (map[string]image.Spec, error) {
+	coreDNS, err := tools.File(ctx, "coredns")
+	if err != nil {
+		return nil, err
+	}
+	probe, err := tools.Build(ctx, "./lab/cmd/probe", "lab-probe")
+	if err != nil {
+		return nil, err
+	}
+	shell, err := baseFiles(ctx)
+	if err != nil {
+		return nil, err
+	}
+	images := map[string]image.Spec{
+		PauseImage:   {Files: shell, Entrypoint: []string{"/bin/sleep", "inf"}, User: "65535"},
+		coreDNSImage: {Files: []image.File{{Path: "/coredns", Source: coreDNS}}, Entrypoint: []string{"/coredns"}},
+		ProbeImage:   {Files: append(shell, image.File{Path: "/bin/probe", Source: probe}), Entrypoint: []string{"/bin/probe"}, Cmd: []string{"serve"}, Env: []string{"PATH=/bin"}},
+	}
+	if images[ProxyImage], err = TailscaleImage(ctx, "containerboot", "tailscaled", "tailscale"); err != nil {
+		return nil, err
+	}
+	if !options.Lean {
+		images[K8sProxyImage], err = TailscaleImage(ctx, "k8s-proxy")
+	}
+	return images, err
+}
+
+// TailscaleImage describes an image of Tailscale's programs that starts the
+// first of them, trusts the lab's authority and gets certificates from it.
+func TailscaleImage(ctx context.Context, programs ...string) (image.Spec, error) {
+	files, err := baseFiles(ctx)
+	if err != nil {
+		return image.Spec{}, err
+	}
+	for _, name := range programs {
+		source, err := tools.File(ctx, name)
+		if err != nil {
+			return image.Spec{}, err
+		}
+		files = append(files, image.File{Path: "/usr/local/bin/" + name, Source: source})
+	}
+	return image.Spec{
+		Files: files,
+		Cmd:   []string{"/usr/local/bin/" + programs[0]},
+		Env:   []string{"PATH=/usr/local/bin:/bin", "TS_NO_LOGS_NO_SUPPORT=true", "TS_DEBUG_ACME_DIRECTORY_URL=" + acmeDirectory},
+	}, nil
+}
+
+// baseFiles stand in for Alpine: busybox, and the lab's certificate authority as the only root.
+func baseFiles(ctx context.Context) ([]image.File, error) {
+	busybox, err := tools.File(ctx, "busybox")
+	if err != nil {
+		return nil, err
+	}
+	applets, err := process.Output(exec.CommandContext(ctx, busybox, "--list"))
+	if err != nil {
+		return nil, err
+	}
+	ca, err := Authority()
+	if err != nil {
+		return nil, err
+	}
+	files := []image.File{
+		{Path: "/bin/busybox", Source: busybox},
+		{Path: "/etc/ssl/certs/ca-certificates.crt", Content: ca.PEM, Mode: 0o644},
+		{Path: "/etc/passwd", Content: []byte("root:x:0:0::/root:/bin/sh\n"), Mode: 0o644},
+		{Path: "/tmp", Dir: true, Mode: 0o1777},
+		{Path: "/root", Dir: true},
+		{Path: "/run", Dir: true},
+		{Path: "/var/run", Link: "../run"},
+	}
+	for applet := range strings.FieldsSeq(applets) {
+		if applet != "busybox" {
+			files = append(files, image.File{Path: "/bin/" + applet, Link: "busybox"})
+		}
+	}
+	return slices.Clip(files), nil
+}
+
+// LoadImage builds an image and gives it to the node under name.
+func (l *Lab) LoadImage(ctx context.Context, name string, spec image.Spec) error {
+	dir, err := os.MkdirTemp(l.inner("/run"), "image-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	archive := filepath.Join(dir, "image.tar")
+	if err := image.Write(archive, name, spec); err != nil {
+		return err
+	}
+	_, err = l.images(ctx, "import", archive)
+	return err
+}
+
+func (l *Lab) loadImages(ctx context.Context, images map[string]image.Spec) error {
+	for _, name := range slices.Sorted(maps.Keys(images)) {
+		if err := l.LoadImage(ctx, name, images[name]); err != nil {
+			return fmt.Errorf("loading %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func (l *Lab) images(ctx context.Context, args ...string) (string, error) {
+	return l.tool(ctx, "ctr", append([]string{"--address", l.inner(ContainerdSocket), "--namespace", "k8s.io", "images"}, args...)...)
+}
+
+// inner returns the host's path to a file in the lab's mount namespace.
+func (l *Lab) inner(path string) string { return fmt.Sprintf("/proc/%d/root%s", l.PID, path) }

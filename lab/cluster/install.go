@@ -1,0 +1,122 @@
+package cluster
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/tailbridge/tailbridge/lab/image"
+	"github.com/tailbridge/tailbridge/lab/tailnet"
+	"github.com/tailbridge/tailbridge/lab/tools"
+)
+
+// Release is the name of our Helm release and of the operator's Deployment.
+const Release = "tailbridge"
+
+const imageRepository = "lab.test/tailbridge"
+
+// A Build is tailbridge as last loaded into a lab.
+type Build struct {
+	Image string // named after its content, so that a new build rolls out
+	Chart string // the path of the packaged chart
+}
+
+// Build returns what Load last put into the lab.
+func (l *Lab) Build() (build Build, err error) {
+	err = readJSON(l.Path("build.json"), &build)
+	return build, err
+}
+
+// Load builds this checkout's image and chart and puts them into the lab, for Install.
+func (l *Lab) Load(ctx context.Context) error {
+	binary, err := tools.Tailbridge(ctx)
+	if err != nil {
+		return err
+	}
+	content, err := os.ReadFile(binary)
+	if err != nil {
+		return err
+	}
+	build := Build{Image: fmt.Sprintf("%s:%.6x", imageRepository, sha256.Sum256(content))}
+	if err := l.LoadImage(ctx, build.Image, image.Tailbridge(binary)); err != nil {
+		return err
+	}
+	root, err := tools.Root()
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp(l.Dir, "chart-")
+	if err != nil {
+		return err
+	}
+	if _, err := l.Helm(ctx, "package", filepath.Join(root, "deploy", "chart"), "--destination", dir); err != nil {
+		return err
+	}
+	packaged, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	build.Chart = filepath.Join(dir, packaged[0].Name())
+	return writeJSON(l.Path("build.json"), build)
+}
+
+// values are the lab's settings of the chart. Proxies use nftables because
+// their image here has no iptables program.
+const values = `
+loginServer: %s
+oauth: {clientId: %s, clientSecret: %s}
+operatorConfig: {image: {repository: %s, tag: %q, pullPolicy: IfNotPresent}}
+proxyConfig: {firewallMode: nftables}
+`
+
+// Install installs or upgrades the loaded chart and waits for the operators.
+// Values are the lab's own, then any in the file values.yaml of the lab's
+// directory, then flags such as "--set", "a=b". Earlier flags are forgotten.
+func (l *Lab) Install(ctx context.Context, flags ...string) error {
+	build, err := l.Build()
+	if err != nil {
+		return err
+	}
+	_, tag, _ := strings.Cut(build.Image, ":")
+	base := l.Path("lab-values.yaml")
+	if err := os.WriteFile(base, fmt.Appendf(nil, values, LoginServer, tailnet.ClientID, tailnet.ClientSecret, imageRepository, tag), 0o600); err != nil {
+		return err
+	}
+	args := []string{"upgrade", "--install", Release, build.Chart, "--reset-values", "--history-max=2", "--values", base}
+	if _, err := os.Stat(l.Path("values.yaml")); err == nil {
+		args = append(args, "--values", l.Path("values.yaml"))
+	}
+	if _, err := l.Helm(ctx, append(args, flags...)...); err != nil {
+		return err
+	}
+	return l.AwaitRollout(ctx, Namespace, Release)
+}
+
+// InstallWithDNS is Install, and then the example DNSConfig at the address
+// that the lab's CoreDNS forwards to.
+func (l *Lab) InstallWithDNS(ctx context.Context) error {
+	if err := l.Install(ctx); err != nil {
+		return err
+	}
+	config, err := Example("dnsconfig.yaml", "10.96.0.53", l.Nameserver())
+	if err != nil {
+		return err
+	}
+	if _, err := l.Manifests.Apply(ctx, "", config); err != nil {
+		return err
+	}
+	return l.AwaitRollout(ctx, Namespace, "nameserver")
+}
+
+// Example returns a file of deploy/examples, with each pair of old and new text replaced.
+func Example(name string, oldnew ...string) ([]byte, error) {
+	root, err := tools.Root()
+	if err != nil {
+		return nil, err
+	}
+	text, err := os.ReadFile(filepath.Join(root, "deploy", "examples", name))
+	return []byte(strings.NewReplacer(oldnew...).Replace(string(text))), err
+}

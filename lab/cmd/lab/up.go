@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/tailbridge/tailbridge/lab/apiserver"
+	"github.com/tailbridge/tailbridge/lab/cluster"
+	"github.com/tailbridge/tailbridge/lab/scenario"
+	"github.com/tailbridge/tailbridge/lab/tailnet"
+	"github.com/tailbridge/tailbridge/lab/tools"
+)
+
+type up struct {
+	Bare     bool   `help:"Leave tailbridge out."`
+	Families string `enum:"dual-stack,ipv6-first,ipv4" default:"dual-stack" help:"The cluster's address families: ${enum}."`
+}
+
+var layouts = map[string]apiserver.Families{"dual-stack": apiserver.DualStack, "ipv6-first": apiserver.DualStackIPv6First, "ipv4": apiserver.IPv4Only}
+
+const welcome = `
+The lab is up, after %.0f s. In another terminal:
+
+    export KUBECONFIG=%s PATH=%s:$PATH
+    kubectl get pods --all-namespaces
+    kubectl apply -f deploy/examples/egress.yaml
+    kubectl exec client -- probe get https://%s.%s
+
+make e2e runs the scenarios here, and make lab-reload rolls in your changes.
+Logs are in %s. Ctrl-C stops the lab.
+`
+
+func (u up) Run(ctx context.Context) error {
+	start := time.Now()
+	l, err := cluster.Start(ctx, cluster.Options{Name: cluster.Shared, Bare: u.Bare, Families: layouts[u.Families]})
+	if err != nil {
+		return err
+	}
+	defer l.Stop()
+	kubectl, err := tools.Find(ctx, "kubectl")
+	if err != nil {
+		return err
+	}
+	fmt.Printf(welcome, time.Since(start).Seconds(), l.Kubeconfig, filepath.Dir(kubectl), cluster.Ledger, tailnet.Domain, l.Dir)
+	return l.Wait(ctx)
+}
+
+type reload struct{}
+
+func (reload) Run(ctx context.Context) error {
+	l, err := cluster.Attach(ctx, cluster.Shared)
+	if err != nil {
+		return err
+	}
+	if _, err := tools.Tailbridge(ctx); err != nil { // before making anyone wait
+		return err
+	}
+	var release func()
+	if err := tools.Step("waiting for running scenarios", func() (err error) {
+		release, err = l.Reserve(ctx, true)
+		return err
+	}); err != nil {
+		return err
+	}
+	defer release()
+	return tools.Step("rolling out", func() error {
+		if err := l.Load(ctx); err != nil {
+			return err
+		}
+		if err := l.InstallWithDNS(ctx); err != nil {
+			return err
+		}
+		// No scenario is running, so these are from ones that were killed.
+		_, err := l.Kubectl(ctx, "delete", "namespaces,nodes,connectors,proxygroups,proxyclasses", "--selector", scenario.Label, "--wait=false")
+		return err
+	})
+}

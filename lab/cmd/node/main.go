@@ -1,0 +1,90 @@
+//go:build linux
+
+// Node is everything that runs inside a lab's namespaces. lab/cluster starts
+// it, with the lab's layout as its argument. It ends if any of its parts does.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+
+	"github.com/tailbridge/tailbridge/lab/cluster"
+	"github.com/tailbridge/tailbridge/lab/process"
+	"github.com/tailbridge/tailbridge/lab/tools"
+)
+
+// scratch holds the node's configuration and data. It is memory, so it goes with the lab.
+const scratch = "/run/lab"
+
+type node struct {
+	cluster.Layout
+	failed chan error
+}
+
+func main() {
+	fmt.Fprintln(os.Stderr, run(context.Background()))
+	os.Exit(1)
+}
+
+func run(ctx context.Context) error {
+	// Its mounts and links would damage a host, so make sure that this is not one.
+	if len(os.Args) != 2 || os.Getppid() != 1 || os.Getpid() > 10 {
+		return errors.New("this program is started by the lab: run make lab")
+	}
+	n := &node{failed: make(chan error)}
+	if err := json.Unmarshal([]byte(os.Args[1]), &n.Layout); err != nil {
+		return err
+	}
+	for _, step := range []func(context.Context) error{isolate, installCommands, n.makeNetwork, n.startContainerd, n.startTailnet, n.startKubernetes} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	if err := os.WriteFile(n.Path("started"), nil, 0o600); err != nil {
+		return err
+	}
+	return <-n.failed
+}
+
+// start runs one of the node's daemons.
+func (n *node) start(ctx context.Context, name string, args ...string) (*process.Process, error) {
+	program, err := tools.Find(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(program, args...)
+	cmd.Env = append(os.Environ(), "PATH="+scratch+"/bin:"+os.Getenv("PATH"))
+	daemon, err := process.Start(cmd, n.Path(name+".log"))
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		<-daemon.Done()
+		n.failed <- daemon.Blame(errors.New("it has stopped"))
+	}()
+	return daemon, nil
+}
+
+// installCommands puts what the daemons call by name on their PATH.
+func installCommands(ctx context.Context) error {
+	type command struct{ program, argument string }
+	// Rootless mode makes runc carry on without cgroups.
+	commands := map[string]command{"ip": {program: "ip"}, "runc": {"runc", "--rootless=true"}}
+	for _, name := range []string{"iptables", "iptables-save", "iptables-restore", "ip6tables", "ip6tables-save", "ip6tables-restore"} {
+		commands[name] = command{"xtables-nft-multi", name}
+	}
+	for name, c := range commands {
+		program, err := tools.Find(ctx, c.program)
+		if err != nil {
+			return err
+		}
+		if err := process.WriteExecutable(scratch+"/bin/"+name, fmt.Appendf(nil, "#!/bin/sh\nexec %q %s \"$@\"\n", program, c.argument)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

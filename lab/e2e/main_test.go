@@ -1,0 +1,15 @@
+//go:build e2e
+
+// Package e2e holds the scenarios: tests of the installed product, with real
+// Pods and real WireGuard. docs/lab.md says how to run and write them.
+package e2e
+
+import (
+	"os"
+	"testing"
+
+	"github.com/tailbridge/tailbridge/lab/cluster"
+	"github.com/tailbridge/tailbridge/lab/scenario"
+)
+
+func TestMain(m *testing.M) { os.Exit(scenario.Main(m, cluster.Options{Name: cluster.Shared})) }
