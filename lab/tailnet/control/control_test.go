@@ -3,12 +3,14 @@
 package control_test
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -35,11 +37,14 @@ func TestMachinesReachEachOtherByName(t *testing.T) {
 			var echo string
 			err = conn.SetDeadline(time.Now().Add(time.Second))
 			fmt.Fprintln(conn, protocol)
-			if _, failed := fmt.Fscanln(conn, &echo); failed != nil || echo != protocol {
+			if _, failed := fmt.Fscanln(bufio.NewReader(conn), &echo); failed != nil || echo != protocol {
 				return errors.Join(fmt.Errorf("%s echoed %q", protocol, echo), failed)
 			}
 			return err
 		})
+	}
+	if _, err := first.DialContext(t.Context(), "udp", "10.96.0.1:7"); !errors.Is(err, syscall.ENETUNREACH) {
+		t.Errorf("a machine has a route to the cluster's Services: %v", err)
 	}
 	resolver, err := first.Run(t.Context(), "cat", "/etc/resolv.conf")
 	if must(t, err); !strings.Contains(resolver, "100.100.100.100") {
@@ -74,9 +79,11 @@ func TestDeletedNodeNeedsAnUnusedKey(t *testing.T) {
 	must(t, logIn(fresh.Secret))
 	state, err = admin.State(t.Context())
 	must(t, err)
-	if again, _ := state.Device("doomed"); again.KeyID != fresh.ID || again.ID == m.ID {
+	again, _ := state.Device("doomed")
+	if again.KeyID != fresh.ID || again.ID == m.ID {
 		t.Errorf("after deletion, %s came back as %+v", m.ID, again)
 	}
+	must(t, admin.DeleteDevice(t.Context(), again.ID))
 }
 
 func TestServiceMovesToAnotherHostAfterTheDelay(t *testing.T) {
@@ -97,6 +104,7 @@ func TestServiceMovesToAnotherHostAfterTheDelay(t *testing.T) {
 	host("shop-b")
 	tailscale(t, first, "serve", "drain", "svc:shop")
 	eventually(t, serves(client, "https://shop.lab.ts.net", "shop-b"))
+	must(t, admin.DeleteService(t.Context(), "svc:shop"))
 }
 
 func TestCertificatesAndFunnel(t *testing.T) {

@@ -1,6 +1,6 @@
 // Package machine runs tailnet machines outside the cluster. Each is the real
 // tailscaled with a TUN device, in a network namespace that is wired to the
-// caller's and has no default route: what it reaches in the cluster, other than
+// caller's and has few routes: what it reaches in the cluster, other than
 // the node and the Pods, it reaches through the tailnet. It needs Linux and root.
 package machine
 

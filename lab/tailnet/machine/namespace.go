@@ -129,7 +129,16 @@ func (n *namespace) wire(ctx context.Context, routes []netip.Prefix) error {
 		if err != nil {
 			return err
 		}
-		inside := []string{"link set lo up", "address add " + subnet + "2/30 dev eth0", "link set eth0 up"}
+		inside := []string{
+			"link set lo up",
+			"address add " + subnet + "2/30 dev eth0",
+			"link set eth0 up",
+			// Without a default route, tailscaled drops its connections at every link
+			// change. The rules keep packets from using it.
+			"route add default via " + subnet + "1",
+			"rule add priority 32000 table main suppress_prefixlength 0",
+			"rule add priority 32001 unreachable",
+		}
 		for _, route := range routes {
 			inside = append(inside, fmt.Sprintf("route add %s via %s1", route, subnet))
 		}
