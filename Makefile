@@ -20,7 +20,7 @@ lint:
 	"$$(go run ./lab/cmd/tool golangci-lint)" run
 
 e2e:
-	go test -tags e2e -count=1 -timeout 60m -parallel 6 -v -run '$(RUN)' ./lab/e2e/...
+	go test -tags e2e -count=1 -timeout 60m -parallel 6 -v -run '$(RUN)' -p 1 ./lab/e2e/... ./lab/tailnet/control
 
 demo: bin/lab
 	@bin/lab demo

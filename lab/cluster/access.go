@@ -151,14 +151,19 @@ func (l *Lab) tool(ctx context.Context, name string, args ...string) (string, er
 // Reserve waits for a turn at the lab. Any number of holders may share it,
 // across processes, while an exclusive holder has it alone.
 func (l *Lab) Reserve(ctx context.Context, exclusive bool) (release func(), err error) {
-	// Whoever waits holds the queue, so a stream of sharers cannot starve an exclusive holder.
-	leaveQueue, err := tools.Lock(ctx, l.Path("queue.lock"))
-	if err != nil {
-		return nil, err
-	}
-	defer leaveQueue()
+	lock := tools.LockShared
 	if exclusive {
-		return tools.Lock(ctx, l.Path("use.lock"))
+		lock = tools.Lock
 	}
-	return tools.LockShared(ctx, l.Path("use.lock"))
+	err = tools.Step("waiting for a turn at the lab", func() error {
+		// Whoever waits holds the queue, so a stream of sharers cannot starve an exclusive holder.
+		leaveQueue, err := tools.Lock(ctx, l.Path("queue.lock"))
+		if err != nil {
+			return err
+		}
+		defer leaveQueue()
+		release, err = lock(ctx, l.Path("use.lock"))
+		return err
+	})
+	return release, err
 }

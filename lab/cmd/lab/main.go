@@ -39,6 +39,7 @@ func main() {
 }
 
 type run struct {
+	Alone   bool     `help:"Wait for running scenarios, and hold new ones back until the command ends."`
 	Command []string `arg:"" passthrough:"" help:"The command and its arguments."`
 }
 
@@ -46,6 +47,13 @@ func (r run) Run(ctx context.Context) error {
 	l, err := cluster.Attach(ctx, cluster.Shared)
 	if err != nil {
 		return err
+	}
+	if r.Alone {
+		release, err := l.Reserve(ctx, true)
+		if err != nil {
+			return err
+		}
+		defer release()
 	}
 	status, err := l.Run(ctx, r.Command[0], r.Command[1:]...)
 	if err == nil && status != 0 {

@@ -57,11 +57,8 @@ func (reload) Run(ctx context.Context) error {
 	if _, err := tools.Tailbridge(ctx); err != nil { // before making anyone wait
 		return err
 	}
-	var release func()
-	if err := tools.Step("waiting for running scenarios", func() (err error) {
-		release, err = l.Reserve(ctx, true)
-		return err
-	}); err != nil {
+	release, err := l.Reserve(ctx, true)
+	if err != nil {
 		return err
 	}
 	defer release()
