@@ -120,3 +120,13 @@ apiServerProxyConfig:
 clusterDNS:
   # The cluster DNS ConfigMap that a DNSConfig may edit, as namespace/name: kube-system/coredns, for instance. Empty grants no such right.
   configMap: ""
+
+monitoring:
+  # Creates a PodMonitor of the Prometheus operator for both Deployments. Their Pods carry prometheus.io annotations either way.
+  podMonitor: false
+  # Creates a PrometheusRule of the Prometheus operator with the alerts.
+  alerts: false
+  # Creates a ConfigMap with the dashboard, labelled for Grafana's sidecar.
+  dashboard: false
+  # More labels for those three, such as the release label that your Prometheus selects.
+  labels: {}

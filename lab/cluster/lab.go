@@ -32,10 +32,11 @@ const Shared = "shared"
 
 // Options say what kind of lab to start.
 type Options struct {
-	Name     string             // labs of different names can run at once
-	Families apiserver.Families // default dual-stack, IPv4 first
-	Bare     bool               // leaves tailbridge and its CRDs out; see Lab.Load
-	Lean     bool               // leaves out the k8s-proxy image, which is slow to build
+	Name      string             // labs of different names can run at once
+	Families  apiserver.Families // default dual-stack, IPv4 first
+	Bare      bool               // leaves tailbridge and its CRDs out; see Lab.Load
+	Lean      bool               // leaves out the k8s-proxy image, which is slow to build
+	Monitored bool               // adds Prometheus and Jaeger
 }
 
 // A Lab is a running cluster and tailnet.
@@ -99,6 +100,11 @@ func (l *Lab) start(ctx context.Context, options Options) error {
 	group.Go(func() error {
 		return tools.Step("starting cluster DNS", func() error { return l.startAddons(groupCtx, images) })
 	})
+	if options.Monitored {
+		group.Go(func() error {
+			return tools.Step("starting Prometheus and Jaeger", func() error { return l.startMonitoring(groupCtx) })
+		})
+	}
 	if !options.Bare {
 		group.Go(func() error { return l.Load(groupCtx) })
 	}

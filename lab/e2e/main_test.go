@@ -12,4 +12,6 @@ import (
 	"github.com/tailbridge/tailbridge/lab/scenario"
 )
 
-func TestMain(m *testing.M) { os.Exit(scenario.Main(m, cluster.Options{Name: cluster.Shared})) }
+func TestMain(m *testing.M) {
+	os.Exit(scenario.Main(m, cluster.Options{Name: cluster.Shared, Monitored: true}))
+}

@@ -33,6 +33,8 @@ var programs = map[string]program{
 	"kubectl":                 {from: conda{"kubernetes-client", kubernetesVersion}},
 	"coredns":                 {from: conda{"coredns", "1.8.4"}},
 	"helm":                    {from: conda{"kubernetes-helm", "4.2.0"}},
+	"prometheus":              {from: conda{"prometheus", "2.34.0"}}, // unlike Debian's, it has its web pages built in
+	"jaeger":                  {from: conda{"jaeger-all-in-one", "1.31.0"}, path: "bin/jaeger-all-in-one", pinned: true},
 	"golangci-lint":           {from: conda{"golangci-lint", "2.12.2"}},
 
 	"containerd":        {from: debian("containerd"), path: "usr/bin/containerd"},
@@ -44,7 +46,6 @@ var programs = map[string]program{
 	"busybox":           {from: debian("busybox-static"), path: "bin/busybox", pinned: true},
 	"dig":               {from: debian("bind9-dnsutils"), path: "usr/bin/dig"},
 	"knotd":             {from: debian("knot"), path: "usr/sbin/knotd"},
-	"prometheus":        {from: debian("prometheus"), path: "usr/bin/prometheus"},
 	"promtool":          {from: debian("prometheus"), path: "usr/bin/promtool"},
 
 	"containerboot":  {from: tailscale, pinned: true},
@@ -53,5 +54,4 @@ var programs = map[string]program{
 	"k8s-proxy":      {from: goPrograms{TailscaleVersion, []string{"tailscale.com/cmd/k8s-proxy"}}, pinned: true},
 	"k8s-operator":   {from: goPrograms{TailscaleVersion, []string{"tailscale.com/cmd/k8s-operator"}}, pinned: true},
 	"k8s-nameserver": {from: goPrograms{TailscaleVersion, []string{"tailscale.com/cmd/k8s-nameserver"}}, pinned: true},
-	"jaeger":         {from: goPrograms{"v1.75.0", []string{"github.com/jaegertracing/jaeger/cmd/all-in-one"}}, path: "bin/all-in-one", pinned: true},
 }

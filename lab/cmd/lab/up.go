@@ -2,12 +2,14 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"time"
 
 	"github.com/tailbridge/tailbridge/lab/apiserver"
 	"github.com/tailbridge/tailbridge/lab/cluster"
+	"github.com/tailbridge/tailbridge/lab/monitoring"
 	"github.com/tailbridge/tailbridge/lab/scenario"
 	"github.com/tailbridge/tailbridge/lab/tailnet"
 	"github.com/tailbridge/tailbridge/lab/tools"
@@ -28,13 +30,14 @@ The lab is up, after %.0f s. In another terminal:
     kubectl apply -f deploy/examples/egress.yaml
     kubectl exec client -- probe get https://%s.%s
 
+Prometheus is at %s and Jaeger at %s.
 make e2e runs the scenarios here, and make lab-reload rolls in your changes.
 Logs are in %s. Ctrl-C stops the lab.
 `
 
 func (u up) Run(ctx context.Context) error {
 	start := time.Now()
-	l, err := cluster.Start(ctx, cluster.Options{Name: cluster.Shared, Bare: u.Bare, Families: layouts[u.Families]})
+	l, err := cluster.Start(ctx, cluster.Options{Name: cluster.Shared, Bare: u.Bare, Monitored: true, Families: layouts[u.Families]})
 	if err != nil {
 		return err
 	}
@@ -43,7 +46,12 @@ func (u up) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf(welcome, time.Since(start).Seconds(), l.Kubeconfig, filepath.Dir(kubectl), cluster.Ledger, tailnet.Domain, l.Dir)
+	prometheus, prometheusErr := l.Offer(monitoring.PrometheusAddress)
+	jaeger, jaegerErr := l.Offer(monitoring.JaegerAddress)
+	if err := errors.Join(prometheusErr, jaegerErr); err != nil {
+		return err
+	}
+	fmt.Printf(welcome, time.Since(start).Seconds(), l.Kubeconfig, filepath.Dir(kubectl), cluster.Ledger, tailnet.Domain, prometheus, jaeger, l.Dir)
 	return l.Wait(ctx)
 }
 
