@@ -107,11 +107,7 @@ func Start(ctx context.Context, config Config) (stop func(), err error) {
 // writePrometheusFiles gives Prometheus the chart's alerts, with one change:
 // they fire after seconds. Their real delays are for promtool's tests.
 func (c Config) writePrometheusFiles() error {
-	root, err := tools.Root()
-	if err != nil {
-		return err
-	}
-	alerts, err := os.ReadFile(filepath.Join(root, "deploy", "chart", "files", "alerts.yaml"))
+	alerts, err := chartFile("alerts.yaml")
 	if err != nil {
 		return err
 	}
