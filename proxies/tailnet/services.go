@@ -2,8 +2,11 @@ package tailnet
 
 import (
 	"context"
+	"errors"
 
 	tailscale "tailscale.com/client/tailscale/v2"
+
+	"github.com/tailbridge/tailbridge/api"
 )
 
 // Service is a Tailscale Service: a name ("svc:wiki") and a pair of addresses
@@ -56,4 +59,24 @@ func (c *Client) PutService(ctx context.Context, service Service) error {
 // DeleteService removes a Service. One that is already gone is not an error.
 func (c *Client) DeleteService(ctx context.Context, name string) error {
 	return c.remove(ctx, "deleting a Tailscale Service", name, c.api.Services().Delete)
+}
+
+// ReleaseService takes an installation off a Service's owners, and deletes the Service if it was
+// the last. A Service that is gone, or is not that installation's, is left as it is.
+func (c *Client) ReleaseService(ctx context.Context, name, operatorID string) error {
+	service, err := c.Service(ctx, name)
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	owners := api.ServiceOwnersOf(service.Annotations)
+	if !owners.Has(operatorID) {
+		return nil
+	}
+	if owners = owners.Without(operatorID); len(owners) == 0 {
+		return c.DeleteService(ctx, name)
+	}
+	service.Annotations[api.ServiceOwnersKey] = owners.String()
+	return c.PutService(ctx, service)
 }
