@@ -1,0 +1,100 @@
+// Package upstream runs Tailscale's own operator in a lab, unmodified and from
+// its own chart: as the peer in benchmarks, as the starting point of a switch,
+// and as the check that the lab's tailnet is faithful.
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/tailbridge/tailbridge/lab/cluster"
+	"github.com/tailbridge/tailbridge/lab/process"
+	"github.com/tailbridge/tailbridge/lab/tailnet"
+	"github.com/tailbridge/tailbridge/lab/tools"
+)
+
+const (
+	// Release is the name that Tailscale's manual gives the Helm release.
+	Release = "tailscale-operator"
+	// Deployment is the operator's, and Pods selects its Pod.
+	Deployment = "operator"
+	Pods       = "app=operator"
+	// Class is the default ProxyClass. Without it the operator has its proxies
+	// pull their image, which a lab cannot do.
+	Class = "lab"
+)
+
+const values = `
+loginServer: %s
+oauth: {clientId: %s, clientSecret: %s}
+operatorConfig: {image: {repository: tailscale/k8s-operator, pullPolicy: IfNotPresent}, extraEnv: [{name: K8S_PROXY_IMAGE, value: %q}]}
+proxyConfig: {firewallMode: nftables, defaultProxyClass: %s}
+apiServerProxyConfig: {allowImpersonation: "true"}
+`
+
+const class = `
+apiVersion: tailscale.com/v1alpha1
+kind: ProxyClass
+metadata: {name: ` + Class + `}
+spec: {statefulSet: {pod: {tailscaleContainer: {imagePullPolicy: IfNotPresent}}}}
+`
+
+// Load puts the images of the operator and its nameserver into the lab, and
+// returns the path of its packaged chart.
+func Load(ctx context.Context, lab *cluster.Lab) (chart string, err error) {
+	for _, program := range []string{"k8s-operator", "k8s-nameserver"} {
+		spec, err := cluster.TailscaleImage(ctx, program)
+		if err != nil {
+			return "", err
+		}
+		if err := lab.LoadImage(ctx, "docker.io/tailscale/"+program+":"+tools.TailscaleVersion, spec); err != nil {
+			return "", err
+		}
+	}
+	dir, err := os.MkdirTemp(lab.Dir, "upstream-")
+	if err != nil {
+		return "", err
+	}
+	source, version := filepath.Join(dir, "chart"), strings.TrimPrefix(tools.TailscaleVersion, "v")
+	if err := assembleChart(ctx, source); err != nil {
+		return "", err
+	}
+	_, err = lab.Helm(ctx, "package", source, "--version", version, "--app-version", tools.TailscaleVersion, "--destination", dir)
+	return filepath.Join(dir, Release+"-"+version+".tgz"), err
+}
+
+// assembleChart makes the released chart from the tailscale.com module, which
+// keeps the CRDs apart. A release has them among its templates.
+func assembleChart(ctx context.Context, dir string) error {
+	module, err := process.Output(tools.Go(ctx, "list", "-m", "-f", "{{.Dir}}", "tailscale.com"))
+	if err != nil {
+		return err
+	}
+	deploy := filepath.Join(strings.TrimSpace(module), "cmd", "k8s-operator", "deploy")
+	return errors.Join(
+		os.CopyFS(dir, os.DirFS(filepath.Join(deploy, "chart"))),
+		os.CopyFS(filepath.Join(dir, "templates"), os.DirFS(filepath.Join(deploy, "crds"))),
+	)
+}
+
+// Install installs the chart that Load returned into a lab that has no operator,
+// and waits until the operator is at work.
+func Install(ctx context.Context, lab *cluster.Lab, chart string) error {
+	file := filepath.Join(filepath.Dir(chart), "lab-values.yaml")
+	text := fmt.Appendf(nil, values, cluster.LoginServer, tailnet.ClientID, tailnet.ClientSecret, cluster.K8sProxyImage, Class)
+	if err := os.WriteFile(file, text, 0o600); err != nil {
+		return err
+	}
+	if _, err := lab.Helm(ctx, "install", Release, chart, "--values", file); err != nil {
+		return err
+	}
+	// Its Pod has no probe, so the first sign of life is a verdict on the class.
+	if err := lab.ApplyClass(ctx, class); err != nil {
+		return fmt.Errorf("%w\n%s", err, lab.DescribePods(ctx, cluster.Namespace, Pods))
+	}
+	return nil
+}
