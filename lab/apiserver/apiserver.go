@@ -131,9 +131,10 @@ func (s *Server) startEtcd(ctx context.Context) error {
 	}
 	address := fmt.Sprintf("127.0.0.1:%d", port)
 	s.etcdURL = "http://" + address
-	s.etcd, err = process.Start(exec.Command(program, "--data-dir", s.path("etcd"), "--unsafe-no-fsync",
-		"--listen-client-urls", s.etcdURL, "--advertise-client-urls", s.etcdURL, "--listen-peer-urls", "http://127.0.0.1:0"), s.path("etcd.log"))
-	if err != nil {
+	cmd := exec.Command(program, "--data-dir", s.path("etcd"), "--unsafe-no-fsync",
+		"--listen-client-urls", s.etcdURL, "--advertise-client-urls", s.etcdURL, "--listen-peer-urls", "http://127.0.0.1:0")
+	cmd.Env = append(os.Environ(), "ETCD_UNSUPPORTED_ARCH=arm64") // without which etcd 3.4 refuses to run there
+	if s.etcd, err = process.Start(cmd, s.path("etcd.log")); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)

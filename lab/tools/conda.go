@@ -2,6 +2,7 @@ package tools
 
 import (
 	"context"
+	"os"
 	"os/exec"
 	"path/filepath"
 
@@ -12,6 +13,18 @@ import (
 type conda struct{ name, version string }
 
 func (c conda) String() string { return c.name + "-" + c.version }
+
+// available reports whether the package is in the cache or micromamba can put it there.
+func (c conda) available() bool {
+	if _, err := exec.LookPath("micromamba"); err == nil {
+		return true
+	}
+	cache, err := CacheDir("tools")
+	if err == nil {
+		_, err = os.Stat(filepath.Join(cache, c.String(), complete))
+	}
+	return err == nil
+}
 
 func (c conda) fetch(ctx context.Context, dir string) error {
 	root, err := CacheDir("mamba")

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"testing"
 
 	"github.com/tailbridge/tailbridge/lab/process"
@@ -27,31 +28,39 @@ type source interface {
 // Find returns the path of a command that runs the named program.
 func Find(ctx context.Context, name string) (string, error) {
 	p, known := programs[name]
-	if !known {
-		return "", fmt.Errorf("%s is not in the table in lab/tools/programs.go", name)
-	}
-	if path, err := exec.LookPath(name); err == nil && !p.pinned {
+	if path, err := exec.LookPath(name); err == nil && known && !p.pinned {
 		return path, nil
 	}
-	dir, err := fetched(ctx, p.from)
+	from, dir, path, err := locate(ctx, name)
 	if err != nil {
-		return "", fmt.Errorf("getting %s: %w", name, err)
+		return "", err
 	}
-	return p.from.command(dir, cmp.Or(p.path, "bin/"+name))
+	return from.command(dir, path)
 }
 
 // File returns the pinned program's own file or directory, fit to be copied
 // into an image, where Find may return a script that sets up its libraries.
 func File(ctx context.Context, name string) (string, error) {
+	_, dir, path, err := locate(ctx, name)
+	return filepath.Join(dir, path), err
+}
+
+// locate fetches a program if need be, and returns its source, that source's directory and the path below it.
+func locate(ctx context.Context, name string) (from source, dir, path string, err error) {
 	p, known := programs[name]
 	if !known {
-		return "", fmt.Errorf("%s is not in the table in lab/tools/programs.go", name)
+		return nil, "", "", fmt.Errorf("%s is not in the table in lab/tools/programs.go", name)
 	}
-	dir, err := fetched(ctx, p.from)
-	if err != nil {
-		return "", fmt.Errorf("getting %s: %w", name, err)
+	from, path = p.from, cmp.Or(p.path, "bin/"+name)
+	if c, isConda := from.(conda); isConda && !c.available() {
+		if release, found := makersRelease(filepath.Base(path), c.version, runtime.GOOS, runtime.GOARCH); found {
+			from = release
+		}
 	}
-	return filepath.Join(dir, cmp.Or(p.path, "bin/"+name)), nil
+	if dir, err = fetched(ctx, from); err != nil {
+		return nil, "", "", fmt.Errorf("getting %s: %w", name, err)
+	}
+	return from, dir, path, nil
 }
 
 // Must is Find for tests.
@@ -82,15 +91,17 @@ func CacheDir(elem ...string) (string, error) {
 	return dir, os.MkdirAll(dir, 0o755)
 }
 
-// fetched returns the source's directory, filling it first unless a finished
-// fetch left its mark there.
+// complete is the mark that a finished fetch leaves in its directory.
+const complete = ".complete"
+
+// fetched returns the source's directory, filling it first if need be.
 func fetched(ctx context.Context, from source) (string, error) {
 	parent, err := CacheDir("tools")
 	if err != nil {
 		return "", err
 	}
 	dir := filepath.Join(parent, from.String())
-	mark := filepath.Join(dir, ".complete")
+	mark := filepath.Join(dir, complete)
 	if _, err := os.Stat(mark); err == nil {
 		return dir, nil
 	}
