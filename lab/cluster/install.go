@@ -5,10 +5,12 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
+	"runtime"
 	"strings"
 
-	"github.com/tailbridge/tailbridge/lab/image"
+	"github.com/tailbridge/tailbridge/lab/release"
 	"github.com/tailbridge/tailbridge/lab/tailnet"
 	"github.com/tailbridge/tailbridge/lab/tools"
 )
@@ -30,36 +32,50 @@ func (l *Lab) Build() (build Build, err error) {
 	return build, err
 }
 
-// Load builds this checkout's image and chart and puts them into the lab, for Install.
+// Load packages this checkout's image and chart as make dist does, and puts them into the lab, for Install.
 func (l *Lab) Load(ctx context.Context) error {
-	binary, err := tools.Tailbridge(ctx)
+	packaged, err := l.Package(ctx)
 	if err != nil {
 		return err
 	}
-	content, err := os.ReadFile(binary)
+	return l.LoadPackage(ctx, packaged)
+}
+
+// A Package is the files of a release that a cluster needs.
+type Package struct{ chart, imageArchive, imageName string }
+
+// Package is the half of Load that is slow and disturbs nobody.
+func (l *Lab) Package(ctx context.Context) (Package, error) {
+	dir, err := os.MkdirTemp(l.Dir, "release-")
+	if err != nil {
+		return Package{}, err
+	}
+	r, err := release.New(dir, "", path.Dir(imageRepository))
+	if err != nil {
+		return Package{}, err
+	}
+	packaged := Package{imageName: r.ImageName()}
+	if packaged.imageArchive, err = r.Image(ctx, runtime.GOARCH); err != nil {
+		return Package{}, err
+	}
+	packaged.chart, err = r.Chart(ctx)
+	return packaged, err
+}
+
+// LoadPackage is the other half.
+func (l *Lab) LoadPackage(ctx context.Context, packaged Package) error {
+	defer os.Remove(packaged.imageArchive)
+	content, err := os.ReadFile(packaged.imageArchive)
 	if err != nil {
 		return err
 	}
-	build := Build{Image: fmt.Sprintf("%s:%.6x", imageRepository, sha256.Sum256(content))}
-	if err := l.LoadImage(ctx, build.Image, image.Tailbridge(binary)); err != nil {
+	build := Build{Image: fmt.Sprintf("%s:%.6x", imageRepository, sha256.Sum256(content)), Chart: packaged.chart}
+	if _, err := l.images(ctx, "import", packaged.imageArchive); err != nil {
 		return err
 	}
-	root, err := tools.Root()
-	if err != nil {
+	if _, err := l.images(ctx, "tag", "--force", packaged.imageName, build.Image); err != nil {
 		return err
 	}
-	dir, err := os.MkdirTemp(l.Dir, "chart-")
-	if err != nil {
-		return err
-	}
-	if _, err := l.Helm(ctx, "package", filepath.Join(root, "deploy", "chart"), "--destination", dir); err != nil {
-		return err
-	}
-	packaged, err := os.ReadDir(dir)
-	if err != nil {
-		return err
-	}
-	build.Chart = filepath.Join(dir, packaged[0].Name())
 	return writeJSON(l.Path("build.json"), build)
 }
 

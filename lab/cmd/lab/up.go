@@ -62,7 +62,8 @@ func (reload) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := tools.Tailbridge(ctx); err != nil { // before making anyone wait
+	packaged, err := l.Package(ctx)
+	if err != nil {
 		return err
 	}
 	release, err := l.Reserve(ctx, true)
@@ -71,7 +72,7 @@ func (reload) Run(ctx context.Context) error {
 	}
 	defer release()
 	return tools.Step("rolling out", func() error {
-		if err := l.Load(ctx); err != nil {
+		if err := l.LoadPackage(ctx, packaged); err != nil {
 			return err
 		}
 		if err := l.InstallWithDNS(ctx); err != nil {
