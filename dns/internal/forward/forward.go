@@ -39,10 +39,10 @@ func ParseResolvers(texts []string) ([]netip.AddrPort, error) {
 			continue
 		}
 		resolver, err := netip.ParseAddrPort(text)
-		if addr, bareErr := netip.ParseAddr(text); bareErr == nil {
+		if addr, bareErr := netip.ParseAddr(strings.Trim(text, "[]")); bareErr == nil {
 			resolver, err = netip.AddrPortFrom(addr, 53), nil
 		}
-		if err != nil || resolver.Port() == 0 {
+		if err != nil || resolver.Port() == 0 || resolver.Addr().Zone() != "" {
 			return nil, fmt.Errorf("forwarder %q: want an IP address with an optional port, such as 192.0.2.53 or [2001:db8::53]:5353", text)
 		}
 		resolvers = append(resolvers, resolver)

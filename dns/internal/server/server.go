@@ -59,15 +59,17 @@ type udpSocket interface {
 }
 
 // Listen binds the sockets. Serve must be called to release them.
-func Listen(config Config) (*Server, error) { return listen(config, listenUDP) }
+func Listen(config Config) (*Server, error) {
+	return listen(config, min(runtime.GOMAXPROCS(0), maxUDPSockets), listenUDP)
+}
 
-func listen(config Config, openUDP func(address string) (udpSocket, error)) (*Server, error) {
+func listen(config Config, readers int, openUDP func(address string) (udpSocket, error)) (*Server, error) {
 	s := &Server{zone: config.Zone, forwarder: config.Forwarder, forwardSlots: make(chan struct{}, maxForwarded)}
-	err := s.bind(config.Address, openUDP)
+	err := s.bind(config.Address, readers, openUDP)
 	// A port that the system chose for TCP may be taken for UDP.
 	_, port, _ := net.SplitHostPort(config.Address)
 	for tries := 0; port == "0" && errors.Is(err, syscall.EADDRINUSE) && tries < 10; tries++ {
-		err = s.bind(config.Address, openUDP)
+		err = s.bind(config.Address, readers, openUDP)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot serve DNS on %q: %w", config.Address, err)
@@ -78,11 +80,11 @@ func listen(config Config, openUDP func(address string) (udpSocket, error)) (*Se
 
 // bind takes the TCP port first. That one is never shared, so a second server
 // on the same address fails there instead of stealing datagrams.
-func (s *Server) bind(address string, openUDP func(address string) (udpSocket, error)) (err error) {
+func (s *Server) bind(address string, readers int, openUDP func(address string) (udpSocket, error)) (err error) {
 	if s.tcp, err = net.Listen("tcp", address); err != nil {
 		return err
 	}
-	for range min(runtime.GOMAXPROCS(0), maxUDPSockets) {
+	for range readers {
 		socket, err := openUDP(s.tcp.Addr().String())
 		if err != nil {
 			s.close()

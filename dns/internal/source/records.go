@@ -109,6 +109,9 @@ func (r *records) add(section string, entry member, covers func(zone.Name) bool)
 		skip(fmt.Errorf("want a list of addresses in square brackets, not %.64s", entry.value))
 		return
 	}
+	if _, known := r.names[name]; !known && len(values) == 0 {
+		r.names[name] = nil // the name exists, as in a dump while its proxy restarts
+	}
 	for _, value := range values {
 		if len(r.names[name]) == zone.MaxAddresses {
 			skip(fmt.Errorf("only the first %d addresses of a name are served", zone.MaxAddresses))
