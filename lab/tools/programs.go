@@ -46,6 +46,9 @@ var programs = map[string]program{
 	"busybox":           {from: debian("busybox-static"), path: "bin/busybox", pinned: true},
 	"dig":               {from: debian("bind9-dnsutils"), path: "usr/bin/dig"},
 	"knotd":             {from: debian("knot"), path: "usr/sbin/knotd"},
+	"nsd":               {from: debian("nsd"), path: "usr/sbin/nsd"},
+	"gcc":               {from: debian("gcc"), path: "usr/bin/gcc"},
+	"musl":              {from: debian("musl-dev"), path: "usr", pinned: true},
 	"promtool":          {from: debian("prometheus"), path: "usr/bin/promtool"},
 
 	"containerboot":  {from: tailscale, pinned: true},
