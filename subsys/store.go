@@ -151,8 +151,8 @@ func (s *Store[T]) start(ctx context.Context) []cache.InformerSynced {
 	for _, namespace := range s.namespaces {
 		store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 			ObjectType: s.empty(),
-			ListerWatcher: cache.NewFilteredListWatchFromClient(s.client, s.resource, namespace,
-				func(options *metav1.ListOptions) { options.FieldSelector = s.fields }),
+			ListerWatcher: redialling(cache.NewFilteredListWatchFromClient(s.client, s.resource, namespace,
+				func(options *metav1.ListOptions) { options.FieldSelector = s.fields })),
 			Transform: func(object any) (any, error) { return s.trimmed(object.(T)), nil },
 			Handler:   s.handler(namespace),
 		})
