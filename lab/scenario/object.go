@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -128,6 +129,8 @@ func (o *Object) AwaitField(path, want string) {
 	o.s.Eventually(fmt.Sprintf("%s has %s = %q", o, path, want), func() error { return Equal(o.Field(path), want) })
 }
 
+var errNoCondition = errors.New("no condition")
+
 // Condition returns a condition that describes the object's current generation.
 func (o *Object) Condition(kind string) (metav1.Condition, error) {
 	object, err := Read[struct {
@@ -145,7 +148,7 @@ func (o *Object) Condition(kind string) (metav1.Condition, error) {
 	}
 	found := meta.FindStatusCondition(conditions, kind)
 	if found == nil {
-		return metav1.Condition{}, fmt.Errorf("%s has no condition %s", o, kind)
+		return metav1.Condition{}, fmt.Errorf("%s has %w %s", o, errNoCondition, kind)
 	}
 	if found.ObservedGeneration != 0 && found.ObservedGeneration < object.Metadata.Generation {
 		return *found, fmt.Errorf("%s of %s describes an earlier generation", kind, o)
