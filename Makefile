@@ -26,7 +26,7 @@ demo: bin/lab
 	@bin/lab demo
 
 lab: bin/lab
-	@bin/lab up
+	@bin/lab up $(FLAGS)
 
 lab-reload: bin/lab
 	@bin/lab reload

@@ -68,6 +68,9 @@ func Main(options Options, work func(*Lab) int) int {
 	return status
 }
 
+// Inside reports whether this process is the one that Main started in a lab.
+func Inside() bool { return os.Getenv(insideVariable) != "" }
+
 func inside(options Options, work func(*Lab) int) (int, error) {
 	if name := os.Getenv(insideVariable); name != "" {
 		l, err := Attach(context.Background(), name)

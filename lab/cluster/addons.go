@@ -21,7 +21,7 @@ func (l *Lab) startAddons(ctx context.Context, images map[string]image.Spec) err
 	if err := l.loadImages(ctx, images); err != nil {
 		return err
 	}
-	text := strings.NewReplacer("$CLUSTER_DNS", l.ClusterDNS(), "$NAMESERVER", l.Nameserver()).Replace(addons)
+	text := strings.NewReplacer("$CLUSTER_DNS", l.ClusterDNS(), "$NAMESERVER", l.Nameserver(), "$DOMAIN", l.Domain).Replace(addons)
 	if _, err := l.Manifests.Apply(ctx, "", []byte(text)); err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ data:
     .:53 {
         errors
         ready
-        kubernetes cluster.local in-addr.arpa ip6.arpa {
+        kubernetes $DOMAIN in-addr.arpa ip6.arpa {
             pods insecure
         }
         reload 2s 1s

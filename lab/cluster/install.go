@@ -82,7 +82,7 @@ func (l *Lab) LoadPackage(ctx context.Context, packaged Package) error {
 // values are the lab's settings of the chart. Proxies use nftables because
 // their image here has no iptables program.
 const values = `
-loginServer: %s
+loginServer: %q
 oauth: {clientId: %s, clientSecret: %s}
 operatorConfig: {image: {repository: %s, tag: %q, pullPolicy: IfNotPresent}}
 proxyConfig: {firewallMode: nftables}
@@ -98,7 +98,7 @@ func (l *Lab) Install(ctx context.Context, flags ...string) error {
 	}
 	_, tag, _ := strings.Cut(build.Image, ":")
 	base := l.Path("lab-values.yaml")
-	if err := os.WriteFile(base, fmt.Appendf(nil, values, LoginServer, tailnet.ClientID, tailnet.ClientSecret, imageRepository, tag), 0o600); err != nil {
+	if err := os.WriteFile(base, fmt.Appendf(nil, values, l.podLoginServer(), tailnet.ClientID, tailnet.ClientSecret, imageRepository, tag), 0o600); err != nil {
 		return err
 	}
 	args := []string{"upgrade", "--install", Release, build.Chart, "--reset-values", "--history-max=2", "--values", base}

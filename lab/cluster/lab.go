@@ -34,6 +34,7 @@ const Shared = "shared"
 type Options struct {
 	Name      string             // labs of different names can run at once
 	Families  apiserver.Families // default dual-stack, IPv4 first
+	Domain    string             // default cluster.local
 	Bare      bool               // leaves tailbridge and its CRDs out; see Lab.Load
 	Lean      bool               // leaves out the k8s-proxy image, which is slow to build
 	Monitored bool               // adds Prometheus and Jaeger
@@ -77,7 +78,7 @@ func Start(ctx context.Context, options Options) (*Lab, error) {
 	if err := Supported(); err != nil {
 		return nil, err
 	}
-	l := &Lab{Layout: Layout{Families: cmp.Or(options.Families, apiserver.DualStack)}}
+	l := &Lab{Layout: Layout{Families: cmp.Or(options.Families, apiserver.DualStack), Domain: cmp.Or(options.Domain, "cluster.local")}}
 	if err := l.start(ctx, options); err != nil {
 		l.Stop()
 		return nil, err

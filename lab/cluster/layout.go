@@ -29,7 +29,8 @@ const (
 type Layout struct {
 	Dir      string // logs and state, on the host
 	Families apiserver.Families
-	APIPort  int // the same inside and on the host's loopback, so one kubeconfig serves both
+	Domain   string // of the cluster's own DNS names
+	APIPort  int    // the same inside and on the host's loopback, so one kubeconfig serves both
 }
 
 // ByFamily returns those of v4 and v6 that the cluster has a family for, primary first.

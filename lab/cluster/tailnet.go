@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 
+	"github.com/tailbridge/tailbridge/lab/apiserver"
 	"github.com/tailbridge/tailbridge/lab/tailnet"
 	"github.com/tailbridge/tailbridge/lab/tailnet/machine"
 	"github.com/tailbridge/tailbridge/lab/tools"
@@ -17,6 +18,14 @@ var (
 
 	acmeDirectory = tailnet.ACMEDirectory(netip.MustParseAddr(NodeIPv4))
 )
+
+// podLoginServer is LoginServer at an address that the cluster's Pods can reach.
+func (l Layout) podLoginServer() string {
+	if l.Families == apiserver.IPv6Only {
+		return fmt.Sprintf("http://[%s]:%d", NodeIPv6, tailnet.Port)
+	}
+	return LoginServer
+}
 
 // Authority returns the certificate authority that the lab's images and machines trust.
 func Authority() (*tailnet.CA, error) {

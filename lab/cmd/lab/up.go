@@ -17,10 +17,10 @@ import (
 
 type up struct {
 	Bare     bool   `help:"Leave tailbridge out."`
-	Families string `enum:"dual-stack,ipv6-first,ipv4" default:"dual-stack" help:"The cluster's address families: ${enum}."`
+	Families string `enum:"dual-stack,ipv6-first,ipv4,ipv6" default:"dual-stack" help:"The cluster's address families: ${enum}."`
 }
 
-var layouts = map[string]apiserver.Families{"dual-stack": apiserver.DualStack, "ipv6-first": apiserver.DualStackIPv6First, "ipv4": apiserver.IPv4Only}
+var layouts = map[string]apiserver.Families{"dual-stack": apiserver.DualStack, "ipv6-first": apiserver.DualStackIPv6First, "ipv4": apiserver.IPv4Only, "ipv6": apiserver.IPv6Only}
 
 const welcome = `
 The lab is up, after %.0f s. In another terminal:

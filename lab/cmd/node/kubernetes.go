@@ -22,7 +22,7 @@ authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
 containerRuntimeEndpoint: unix://` + cluster.ContainerdSocket + `
 clusterDNS: [%q]
-clusterDomain: cluster.local
+clusterDomain: %s
 resolvConf: ""
 volumePluginDir: ` + scratch + `/volume-plugins
 maxPods: 250
@@ -45,7 +45,7 @@ func (n *node) startKubernetes(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(scratch+"/kubelet.yaml", fmt.Appendf(nil, kubeletConfig, n.ClusterDNS()), 0o644); err != nil {
+	if err := os.WriteFile(scratch+"/kubelet.yaml", fmt.Appendf(nil, kubeletConfig, n.ClusterDNS(), n.Domain), 0o644); err != nil {
 		return err
 	}
 	kubeconfig := "--kubeconfig=" + api.Kubeconfig

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 
+	"github.com/tailbridge/tailbridge/lab/apiserver"
 	"github.com/tailbridge/tailbridge/lab/cluster"
 	"github.com/tailbridge/tailbridge/lab/tailnet/control"
 	"github.com/tailbridge/tailbridge/lab/tailnet/machine"
@@ -22,7 +23,11 @@ func (n *node) startTailnet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := control.Start(ctx, control.Config{Addr: netip.MustParseAddr(cluster.NodeIPv4), CA: ca, Log: log}); err != nil {
+	config := control.Config{Addr: netip.MustParseAddr(cluster.NodeIPv4), CA: ca, Log: log}
+	if n.Families == apiserver.IPv6Only {
+		config.Addr6 = netip.MustParseAddr(cluster.NodeIPv6)
+	}
+	if _, err := control.Start(ctx, config); err != nil {
 		return err
 	}
 	ledger, err := n.StartMachine(ctx, machine.Spec{Hostname: cluster.Ledger})

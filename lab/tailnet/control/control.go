@@ -9,6 +9,7 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
+	"fmt"
 	"io"
 	"log"
 	"net"
@@ -31,11 +32,20 @@ import (
 type Config struct {
 	// Addr is an IPv4 address that all nodes can reach.
 	Addr netip.Addr
+	// Addr6, if set, is for nodes that have only IPv6. The server then listens on every address.
+	Addr6 netip.Addr
 	// AnyPort serves on a free port instead of [tailnet.Port].
 	AnyPort bool
 	CA      *tailnet.CA
 	// Log, if set, gets a line for each login, refusal and certificate.
 	Log io.Writer
+}
+
+func (c Config) listenAt(port uint16) netip.AddrPort {
+	if c.Addr6.IsValid() {
+		return netip.AddrPortFrom(netip.IPv6Unspecified(), port)
+	}
+	return netip.AddrPortFrom(c.Addr, port)
 }
 
 // Server is a running coordination server.
@@ -62,12 +72,12 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	if config.AnyPort {
 		port = 0
 	}
-	listener, err := net.Listen("tcp", netip.AddrPortFrom(config.Addr, port).String())
+	listener, err := net.Listen("tcp", config.listenAt(port).String())
 	if err != nil {
 		return nil, err
 	}
 	s := &Server{
-		URL:      "http://" + listener.Addr().String(),
+		URL:      fmt.Sprintf("http://%s:%d", config.Addr, listener.Addr().(*net.TCPAddr).Port),
 		registry: tailnet.NewRegistry(),
 		noiseKey: key.NewMachine(),
 		log:      log.New(cmp.Or(config.Log, io.Discard), "", log.Ltime|log.Lmicroseconds),
@@ -150,7 +160,7 @@ func (s *Server) startRelay(ctx context.Context, config Config) (*tailcfg.DERPMa
 	if err != nil {
 		return nil, err
 	}
-	anyPort := netip.AddrPortFrom(config.Addr, 0)
+	anyPort := config.listenAt(0)
 	packets, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(anyPort))
 	if err != nil {
 		return nil, err
@@ -171,11 +181,15 @@ func (s *Server) startRelay(ctx context.Context, config Config) (*tailcfg.DERPMa
 	s.serve(ctx, tls.NewListener(listener, certified), mux)
 	go answerSTUN(packets)
 
+	ipv6 := "none"
+	if config.Addr6.IsValid() {
+		ipv6 = config.Addr6.String()
+	}
 	return &tailcfg.DERPMap{OmitDefaultRegions: true, Regions: map[int]*tailcfg.DERPRegion{relayRegion: {
 		RegionID: relayRegion, RegionCode: "lab", RegionName: "Lab",
 		Nodes: []*tailcfg.DERPNode{{
 			Name: "lab", RegionID: relayRegion,
-			HostName: config.Addr.String(), IPv4: config.Addr.String(), IPv6: "none",
+			HostName: config.Addr.String(), IPv4: config.Addr.String(), IPv6: ipv6,
 			DERPPort: listener.Addr().(*net.TCPAddr).Port,
 			STUNPort: packets.LocalAddr().(*net.UDPAddr).Port,
 			// A node need not trust the lab's CA to be relayed.
@@ -192,7 +206,7 @@ func answerSTUN(conn *net.UDPConn) {
 			return
 		}
 		if transaction, err := stun.ParseBindingRequest(packet[:n]); err == nil {
-			_, _ = conn.WriteToUDPAddrPort(stun.Response(transaction, from), from)
+			_, _ = conn.WriteToUDPAddrPort(stun.Response(transaction, netip.AddrPortFrom(from.Addr().Unmap(), from.Port())), from)
 		}
 	}
 }
