@@ -1,0 +1,176 @@
+package cleanup
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
+	"tailscale.com/kube/kubetypes"
+
+	"github.com/tailbridge/tailbridge/api"
+	"github.com/tailbridge/tailbridge/subsys"
+)
+
+var (
+	services = corev1.SchemeGroupVersion.WithResource("services")
+	pods     = corev1.SchemeGroupVersion.WithResource("pods")
+
+	// childResources are in the order of their removal: what would make another comes before it.
+	childResources = []schema.GroupVersionResource{
+		appsv1.SchemeGroupVersion.WithResource("statefulsets"),
+		appsv1.SchemeGroupVersion.WithResource("deployments"),
+		pods,
+		services,
+		{Group: "discovery.k8s.io", Version: "v1", Resource: "endpointslices"},
+		{Group: "monitoring.coreos.com", Version: "v1", Resource: "servicemonitors"},
+		{Group: "policy", Version: "v1", Resource: "poddisruptionbudgets"},
+		{Group: "rbac.authorization.k8s.io", Version: "v1", Resource: "rolebindings"},
+		{Group: "rbac.authorization.k8s.io", Version: "v1", Resource: "roles"},
+		corev1.SchemeGroupVersion.WithResource("serviceaccounts"),
+		corev1.SchemeGroupVersion.WithResource("secrets"),
+		corev1.SchemeGroupVersion.WithResource("configmaps"),
+		coordinationv1.SchemeGroupVersion.WithResource("leases"),
+	}
+	parentResources = []schema.GroupVersionResource{
+		services,
+		{Group: "networking.k8s.io", Version: "v1", Resource: "ingresses"},
+		api.GroupVersion.WithResource("connectors"),
+		api.GroupVersion.WithResource("dnsconfigs"),
+		api.GroupVersion.WithResource("proxyclasses"),
+		api.GroupVersion.WithResource("proxygroups"),
+	}
+)
+
+type object struct {
+	*unstructured.Unstructured
+	resource schema.GroupVersionResource
+}
+
+type cluster struct {
+	namespace string
+	typed     kubernetes.Interface
+	dynamic   dynamic.Interface
+}
+
+func newCluster(config *rest.Config, namespace string) (*cluster, error) {
+	config = rest.CopyConfig(config)
+	config.QPS, config.Burst = 100, 200
+	typed, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	objects, err := dynamic.NewForConfig(config)
+	return &cluster{namespace, typed, objects}, err
+}
+
+func (c *cluster) survey(ctx context.Context) (found findings, err error) {
+	found.namespace = c.namespace
+	if found.operators, err = c.operators(ctx); err != nil {
+		return found, fmt.Errorf("looking for a running operator: %w", err)
+	}
+	if found.parents, err = c.list(ctx, metav1.NamespaceAll, parentResources...); err != nil {
+		return found, err
+	}
+	found.parents = slices.DeleteFunc(found.parents, func(o object) bool { return api.IsManaged(o) })
+	all, err := c.list(ctx, c.namespace, childResources...)
+	for _, o := range all {
+		if isIdentity(o) {
+			found.operatorID, _, _ = unstructured.NestedString(o.Object, "data", api.IdentityKey)
+		}
+		if isIdentity(o) || api.IsManaged(o) || o.GetLabels()[api.LabelLease] != "" {
+			found.children = append(found.children, o)
+		}
+	}
+	return found, err
+}
+
+func isIdentity(o object) bool {
+	return o.GetKind() == "ConfigMap" && o.GetName() == api.IdentityConfigMap
+}
+
+func (c *cluster) list(ctx context.Context, namespace string, resources ...schema.GroupVersionResource) (objects []object, err error) {
+	for _, resource := range resources {
+		list, err := c.dynamic.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{})
+		if apierrors.IsNotFound(err) {
+			continue // its CRD is not installed
+		} else if err != nil {
+			return nil, fmt.Errorf("listing %s: %w", resource.Resource, err)
+		}
+		for i := range list.Items {
+			objects = append(objects, object{&list.Items[i], resource})
+		}
+	}
+	return objects, nil
+}
+
+// An operator is a sign that tailbridge or Tailscale's operator is installed in a namespace.
+type operator struct{ kind, namespace, name string }
+
+// operators counts a Deployment whatever its replicas are doing, since downtime is not removal.
+// A fresh Lease reveals a process that runs outside the cluster, or is still stopping.
+func (c *cluster) operators(ctx context.Context) (operators []operator, err error) {
+	deployments, err := c.typed.AppsV1().Deployments(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	for _, deployment := range deployments.Items {
+		if slices.ContainsFunc(deployment.Spec.Template.Spec.Containers, isOperator) {
+			operators = append(operators, operator{"Deployment", deployment.Namespace, deployment.Name})
+		}
+	}
+	members, err := c.typed.CoordinationV1().Leases(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: api.LabelLease + "=" + api.LeaseMember})
+	if err != nil {
+		return nil, err
+	}
+	for _, lease := range members.Items {
+		term := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
+		if lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) < term {
+			operators = append(operators, operator{"Lease", lease.Namespace, lease.Name})
+		}
+	}
+	return operators, nil
+}
+
+// isOperator goes by a pair of variables that both charts set.
+func isOperator(container corev1.Container) bool {
+	has := func(name string) bool {
+		return slices.ContainsFunc(container.Env, func(variable corev1.EnvVar) bool { return variable.Name == name })
+	}
+	return has("OPERATOR_NAMESPACE") && has("PROXY_IMAGE")
+}
+
+// deviceOf returns the ID and the MagicDNS name that a proxy has left in its Secret, if any.
+func deviceOf(o object) (id, name string) {
+	var secret corev1.Secret
+	if o.GetKind() != "Secret" || convert(o, &secret) != nil {
+		return "", ""
+	}
+	if id = string(secret.Data[kubetypes.KeyDeviceID]); id == "" {
+		// A proxy that stopped just after logging in has only tailscaled's own record.
+		var profile subsys.Profile
+		_ = json.Unmarshal(secret.Data[string(secret.Data["_current-profile"])], &profile)
+		id = profile.Config.NodeID
+	}
+	return id, api.CanonicalName(string(secret.Data[kubetypes.KeyDeviceFQDN]))
+}
+
+func convert[T corev1.Secret | corev1.Service](o object, into *T) error {
+	text, err := o.MarshalJSON()
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(text, into)
+}

@@ -1,0 +1,159 @@
+package cleanup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/util/retry"
+	"k8s.io/utils/ptr"
+
+	"github.com/tailbridge/tailbridge/api"
+	"github.com/tailbridge/tailbridge/proxies/tailnet"
+	"github.com/tailbridge/tailbridge/subsys"
+)
+
+// carryOut stops at the first failure, which keeps the proof for whatever is left.
+func (r *run) carryOut(ctx context.Context, out io.Writer, planned steps) error {
+	if workloads := slices.DeleteFunc(slices.Clone(planned), func(s step) bool { return !s.stopsPods() }); len(workloads) > 0 {
+		fmt.Fprintln(out, "Waiting for the Pods to stop.")
+		if err := r.stop(ctx, workloads); err != nil {
+			return err
+		}
+		// A proxy may have joined since the listing.
+		var err error
+		if planned, err = r.plan(ctx); err != nil {
+			return err
+		}
+	}
+	for _, s := range planned {
+		if err := r.take(ctx, s); err != nil {
+			return fmt.Errorf("%s %s: %w", s.kind, s.name, err)
+		}
+	}
+	return nil
+}
+
+func (s step) stopsPods() bool {
+	return s.action == remove && (s.kind == "StatefulSet" || s.kind == "Deployment" || s.kind == "Pod")
+}
+
+// stop deletes workloads until a fresh look finds none, since a controller may have made one more Pod.
+func (r *run) stop(ctx context.Context, workloads steps) error {
+	for len(workloads) > 0 {
+		for _, s := range workloads {
+			if s.object.GetDeletionTimestamp() != nil {
+				continue
+			}
+			if err := r.take(ctx, s); err != nil {
+				return fmt.Errorf("%s %s: %w", s.kind, s.name, err)
+			}
+		}
+		waiting := workloads[len(workloads)-1]
+		err := pause(ctx, time.Second)
+		var found findings
+		if err == nil {
+			found, err = r.cluster.survey(ctx)
+		}
+		if err != nil {
+			return fmt.Errorf("waiting for %s %s to go: %w", waiting.kind, waiting.name, err)
+		}
+		workloads = slices.DeleteFunc(found.planChildren(), func(s step) bool { return !s.stopsPods() })
+	}
+	return nil
+}
+
+func pause(ctx context.Context, delay time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(delay):
+		return nil
+	}
+}
+
+// take carries out a step, and waits out the Tailscale API's rate limit.
+func (r *run) take(ctx context.Context, s step) error {
+	for {
+		err := r.attempt(ctx, s)
+		refusal, ok := errors.AsType[*tailnet.Error](err)
+		if !ok || refusal.Status != http.StatusTooManyRequests || pause(ctx, refusal.RetryAfter()) != nil {
+			return err
+		}
+	}
+}
+
+func (r *run) attempt(ctx context.Context, s step) error {
+	switch {
+	case s.action == keep:
+		return nil
+	case s.kind == kindDevice:
+		return r.tailnet.DeleteDevice(ctx, s.id)
+	case s.kind == kindKey:
+		return r.tailnet.RevokeKey(ctx, s.id)
+	case s.kind == kindService:
+		return r.tailnet.ReleaseService(ctx, s.name, s.id)
+	}
+	objects := r.cluster.dynamic.Resource(s.object.resource).Namespace(s.object.GetNamespace())
+	var err error
+	if len(ourFinalizers(s.object)) > 0 {
+		err = retry.RetryOnConflict(retry.DefaultBackoff, func() error { return letGo(ctx, objects, s.object) })
+	}
+	if err == nil && s.action == remove {
+		err = objects.Delete(ctx, s.object.GetName(), metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(s.object.GetUID())}})
+	}
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// letGo withdraws what the operator reported of an object, which nothing keeps true any more, and then its finalizers.
+func letGo(ctx context.Context, objects dynamic.ResourceInterface, o object) (err error) {
+	if o.Unstructured, err = objects.Get(ctx, o.GetName(), metav1.GetOptions{}); err != nil {
+		return err
+	}
+	if o.Object["status"], err = statusWithoutOurs(o); err != nil {
+		return err
+	}
+	var live *unstructured.Unstructured
+	if live, err = objects.UpdateStatus(ctx, o.Unstructured, metav1.UpdateOptions{}); err != nil {
+		return err
+	}
+	subsys.SetFinalizers(live)
+	unstructured.RemoveNestedField(live.Object, "metadata", "annotations", api.AnnotationConditions)
+	_, err = objects.Update(ctx, live, metav1.UpdateOptions{})
+	return err
+}
+
+// statusWithoutOurs leaves nothing except on a Service, whose status others write too.
+func statusWithoutOurs(o object) (map[string]any, error) {
+	if o.resource != services {
+		return map[string]any{}, nil
+	}
+	var service corev1.Service
+	if err := convert(o, &service); err != nil {
+		return nil, err
+	}
+	status := &service.Status
+	status.Conditions = slices.DeleteFunc(status.Conditions, func(condition metav1.Condition) bool {
+		return strings.HasPrefix(condition.Type, "Tailscale") || slices.Contains([]string{
+			api.ConditionHostnameGranted, api.ConditionDNSRecordPublished, api.ConditionSettingsApplied, api.ConditionStaticEndpointsReady,
+		}, condition.Type)
+	})
+	if ptr.Deref(service.Spec.LoadBalancerClass, "") == api.LoadBalancerClass {
+		status.LoadBalancer.Ingress = nil
+	}
+	return runtime.DefaultUnstructuredConverter.ToUnstructured(status)
+}
