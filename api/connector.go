@@ -130,6 +130,8 @@ type ConnectorStatus struct {
 // +kubebuilder:object:generate=true
 type Device struct {
 	// MagicDNS name, without the final dot.
+	// +kubebuilder:default=""
+	// +optional
 	Hostname string `json:"hostname"`
 	// Tailnet addresses.
 	// +optional

@@ -202,6 +202,7 @@ spec:
                     as the tailnet knows it.
                   properties:
                     hostname:
+                      default: ""
                       description: MagicDNS name, without the final dot.
                       type: string
                     staticEndpoints:
@@ -215,8 +216,6 @@ spec:
                       items:
                         type: string
                       type: array
-                  required:
-                  - hostname
                   type: object
                 type: array
               hostname:

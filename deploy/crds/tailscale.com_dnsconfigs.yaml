@@ -93,8 +93,9 @@ spec:
                           the operator's image.
                         type: string
                       tag:
-                        description: Tag is the tag. The default is that of the operator's
-                          image.
+                        description: |-
+                          Tag is the tag. The default is that of the operator's image. Without repo it
+                          refers to Tailscale's image, and so has no effect.
                         type: string
                     type: object
                   pod:
@@ -1165,9 +1166,8 @@ spec:
                           type: object
                         type: array
                       topologySpreadConstraints:
-                        description: |-
-                          TopologySpreadConstraints replace the default, which prefers different
-                          nodes and zones.
+                        description: TopologySpreadConstraints replace the default,
+                          which prefers different nodes.
                         items:
                           description: TopologySpreadConstraint specifies how to spread
                             matching pods among the given topology.
@@ -1396,7 +1396,8 @@ spec:
             description: Status is written by the operator.
             properties:
               conditions:
-                description: Conditions are NameserverReady, ClusterDNSReady and ClusterDNSConfigured.
+                description: Conditions are NameserverReady, ClusterDNSReady, ClusterDNSConfigured
+                  and SettingsApplied.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -183,6 +183,7 @@ spec:
                     as the tailnet knows it.
                   properties:
                     hostname:
+                      default: ""
                       description: MagicDNS name, without the final dot.
                       type: string
                     staticEndpoints:
@@ -196,8 +197,6 @@ spec:
                       items:
                         type: string
                       type: array
-                  required:
-                  - hostname
                   type: object
                 type: array
                 x-kubernetes-list-map-keys:
