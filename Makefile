@@ -19,22 +19,34 @@ test:
 lint:
 	"$$(go run ./lab/cmd/tool golangci-lint)" run
 
-e2e:
-	go test -tags e2e -count=1 -timeout 60m -parallel 6 -v -run '$(RUN)' -p 1 ./lab/e2e/... ./lab/tailnet/control
+# After sudo, bin/ goes back to the user, whose next make test writes there.
+RETURN_BIN = trap : INT; trap '[ -z "$$SUDO_UID" ] || chown -R "$$SUDO_UID:$$SUDO_GID" bin' EXIT;
+
+e2e: can-run-lab
+	@$(RETURN_BIN) go test -tags e2e -count=1 -timeout 60m -parallel 6 -v -run '$(RUN)' -p 1 ./lab/e2e/... ./lab/tailnet/control
 
 demo: bin/lab
-	@bin/lab demo
+	@$(RETURN_BIN) bin/lab demo
 
 lab: bin/lab
-	@bin/lab up $(FLAGS)
+	@$(RETURN_BIN) bin/lab up $(FLAGS)
 
 lab-reload: bin/lab
-	@bin/lab reload
+	@$(RETURN_BIN) bin/lab reload
 
-bench:
-	go run ./lab/cmd/bench
+bench: can-run-lab
+	@$(RETURN_BIN) go run ./lab/cmd/bench
 
-.PHONY: bin/lab
-bin/lab:
+# This comes before any compiling, which can take minutes.
+.PHONY: can-run-lab bin/lab
+can-run-lab:
+	@[ "$$(uname -s)" = Linux ] && [ "$$(id -u)" = 0 ] || { \
+	  echo 'The lab runs a real kubelet in namespaces of its own, so it needs Linux (a virtual machine will do) and root:'; \
+	  echo '    sudo env "PATH=$$PATH" make $(MAKECMDGOALS)'; \
+	  echo 'These work anywhere: make test, make build, and the nameserver on its own:'; \
+	  echo '    bin/tailbridge --mode=nameserver --records-file deploy/examples/records.json'; \
+	  exit 1; } >&2
+
+bin/lab: can-run-lab
 	@echo "Building the lab (minutes the first time, then seconds)"
 	@go build -ldflags='-s -w' -o $@ ./lab/cmd/lab

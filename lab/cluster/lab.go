@@ -62,12 +62,8 @@ const patience = 5 * time.Minute
 
 // Supported says whether this machine and user can run a lab.
 func Supported() error {
-	const instead = "These work here: make test, make build, and bin/tailbridge --mode=nameserver --records-file=FILE"
-	if runtime.GOOS != "linux" {
-		return errors.New("the lab runs a real kubelet, so it needs Linux; a virtual machine will do.\n" + instead)
-	}
-	if os.Geteuid() != 0 {
-		return errors.New("the lab runs a real kubelet in its own namespaces, so it needs root: sudo env \"PATH=$PATH\" make ...\n" + instead)
+	if runtime.GOOS != "linux" || os.Geteuid() != 0 {
+		return errors.New("the lab runs a real kubelet, so it needs Linux and root; make test needs neither")
 	}
 	return nil
 }

@@ -23,7 +23,7 @@ type up struct {
 var layouts = map[string]apiserver.Families{"dual-stack": apiserver.DualStack, "ipv6-first": apiserver.DualStackIPv6First, "ipv4": apiserver.IPv4Only, "ipv6": apiserver.IPv6Only}
 
 const welcome = `
-The lab is up, after %.0f s. In another terminal:
+The lab is up, after %.0f s. In another terminal, as root:
 
     export KUBECONFIG=%s PATH=%s:$PATH
     kubectl get pods --all-namespaces
