@@ -36,7 +36,8 @@ proxyConfig: {firewallMode: nftables, defaultProxyClass: %s}
 apiServerProxyConfig: {allowImpersonation: "true"}
 `
 
-const class = `
+// ClassManifest defines Class.
+const ClassManifest = `
 apiVersion: tailscale.com/v1alpha1
 kind: ProxyClass
 metadata: {name: ` + Class + `}
@@ -93,7 +94,7 @@ func Install(ctx context.Context, lab *cluster.Lab, chart string) error {
 		return err
 	}
 	// Its Pod has no probe, so the first sign of life is a verdict on the class.
-	if err := lab.ApplyClass(ctx, class); err != nil {
+	if err := lab.ApplyClass(ctx, ClassManifest); err != nil {
 		return fmt.Errorf("%w\n%s", err, lab.DescribePods(ctx, cluster.Namespace, Pods))
 	}
 	return nil

@@ -41,7 +41,11 @@ volumeStatsAggPeriod: 10m
 
 func (n *node) startKubernetes(ctx context.Context) error {
 	addresses := n.ByFamily(cluster.NodeIPv4, cluster.NodeIPv6)
-	api, err := apiserver.Start(ctx, apiserver.Options{Families: n.Families, NoCRDs: true, Dir: n.Dir, NodeAddress: addresses[0], Port: n.APIPort})
+	if err := os.WriteFile(scratch+"/audit.yaml", []byte(cluster.AuditPolicy), 0o644); err != nil {
+		return err
+	}
+	audit := []string{"--audit-policy-file=" + scratch + "/audit.yaml", "--audit-log-path=" + n.Path(cluster.AuditLog), "--audit-log-maxsize=1000"}
+	api, err := apiserver.Start(ctx, apiserver.Options{Families: n.Families, NoCRDs: true, Dir: n.Dir, NodeAddress: addresses[0], Port: n.APIPort, Flags: audit})
 	if err != nil {
 		return err
 	}
