@@ -63,8 +63,6 @@ func (o *Operator) Start() {
 func (o *Operator) Launch() {
 	r := o.rig
 	r.t.Helper()
-	program, err := binary()
-	r.Must(err)
 	port, err := process.FreePort()
 	r.Must(err)
 	o.address = fmt.Sprintf("127.0.0.1:%d", port)
@@ -77,7 +75,7 @@ func (o *Operator) Launch() {
 	if r.shared() {
 		flags = append(flags, "--watch-namespaces="+r.Namespace+","+r.OtherNamespace)
 	}
-	cmd := exec.Command(program, slices.Concat(flags, r.options.Flags, o.Flags)...)
+	cmd := exec.Command(r.program(), slices.Concat(flags, r.options.Flags, o.Flags)...)
 	cmd.Env = append([]string{"POD_NAME=" + o.Name}, r.options.Env...)
 	o.process, err = process.Start(cmd, o.logPath())
 	r.Must(err)

@@ -41,6 +41,8 @@ type Options struct {
 	Replicas int
 	// Flags and Env are added to every operator's, and override the rig's.
 	Flags, Env []string
+	// Program is the path of the binary to run. The default is built from this checkout.
+	Program string
 	// Values are --set arguments for the chart, of which only the RBAC is installed.
 	Values []string
 	// OwnServer, if set, gives the test an API server to itself, and the operator
