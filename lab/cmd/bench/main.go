@@ -1,0 +1,126 @@
+// Bench measures tailbridge beside its peers, and prints the tables of
+// docs/performance.md. Progress goes to standard error.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/tailbridge/tailbridge/lab/cluster"
+	"github.com/tailbridge/tailbridge/lab/dnsbench"
+	"github.com/tailbridge/tailbridge/lab/process"
+	"github.com/tailbridge/tailbridge/lab/tools"
+	"github.com/tailbridge/tailbridge/lab/upstream"
+)
+
+type options struct {
+	Parts     []string `enum:"nameserver,dedicated,reaction,group,scale" default:"nameserver,dedicated,reaction,group,scale" help:"What to measure: ${enum}."`
+	Operators []string `enum:"tailscale,one,two" default:"tailscale,one,two" help:"Whom to measure: Tailscale's operator, and ours with one or two replicas."`
+	Services  int      `default:"300" help:"Services in the parts dedicated and group."`
+	Scale     int      `default:"3000" help:"Services in the part scale."`
+	Samples   int      `default:"4" help:"Samples in the part reaction, 15 s apart."`
+	Quick     bool     `help:"Shorten the part nameserver to a smoke test."`
+	Shared    bool     `help:"Use the lab that make lab runs, and wipe what is in it, instead of a new one."`
+}
+
+func (o options) Validate() error {
+	if o.Services < 1 || o.Scale < 1 || o.Samples < 1 {
+		return errors.New("--services, --scale and --samples must be at least 1")
+	}
+	return nil
+}
+
+func main() {
+	var o options
+	kong.Parse(&o, kong.Name("bench"), kong.Description("Measures tailbridge beside its peers. The full run takes about 20 minutes."))
+	status := 0
+	// This program runs a second time inside the lab, for the other parts.
+	if os.Getenv(process.HostNetworkVariable) == "" {
+		fmt.Printf("Measured on %s with %s, %s.\n\n", time.Now().Format(time.DateOnly), hardware(), runtime.Version())
+		if slices.Contains(o.Parts, "nameserver") {
+			status = exitStatus(dnsbench.Run(context.Background(), os.Stdout, o.Quick))
+		}
+	}
+	if slices.ContainsFunc(o.Parts, func(part string) bool { return part != "nameserver" }) {
+		lab := cluster.Options{Name: "bench", Bare: true, Lean: true}
+		if o.Shared {
+			lab.Name = cluster.Shared
+		}
+		status = max(status, cluster.Main(lab, func(l *cluster.Lab) int { return exitStatus(compare(context.Background(), l, o)) }))
+	}
+	os.Exit(status)
+}
+
+func exitStatus(err error) int {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	return 0
+}
+
+func hardware() string {
+	text, _ := os.ReadFile("/proc/cpuinfo") // the model is a nicety
+	_, model, _ := strings.Cut(string(text), "model name\t: ")
+	model, _, _ = strings.Cut(model, "\n")
+	return fmt.Sprintf("%d cores (%s)", runtime.NumCPU(), strings.TrimSpace(model+" "+runtime.GOARCH))
+}
+
+// A part is one experiment, made on a fresh installation of each of some operators.
+type part struct {
+	name      string
+	operators []operator
+	measure   func(*trial, context.Context) error
+}
+
+var parts = []part{
+	{"dedicated", []operator{theirs, oursAlone, oursPaired}, (*trial).dedicated},
+	{"reaction", []operator{theirs, oursPaired}, (*trial).reaction},
+	{"group", []operator{theirs, oursPaired}, (*trial).group},
+	{"scale", []operator{oursPaired}, (*trial).scale},
+}
+
+// trialLimit ends a trial that is stuck, so that the others still get their turn.
+const trialLimit = 10 * time.Minute
+
+func compare(ctx context.Context, lab *cluster.Lab, o options) error {
+	packaged, err := lab.Package(ctx)
+	if err != nil {
+		return err
+	}
+	release, err := lab.Reserve(ctx, true)
+	if err != nil {
+		return err
+	}
+	defer release()
+	chart, err := upstream.Load(ctx, lab)
+	if err = errors.Join(err, lab.LoadPackage(ctx, packaged)); err != nil {
+		return err
+	}
+	results := &table{}
+	for _, part := range parts {
+		for _, operator := range part.operators {
+			if !slices.Contains(o.Parts, part.name) || !slices.Contains(o.Operators, operator.flag) {
+				continue
+			}
+			t := &trial{Lab: lab, options: o, operator: operator, results: results}
+			what := part.name + " with " + operator.title
+			if failure := tools.Step(what, func() error { return t.run(ctx, chart, part.measure) }); failure != nil {
+				err = errors.Join(err, fmt.Errorf("%s: %w", what, failure))
+			}
+		}
+	}
+	fmt.Print("\n### Operators\n\n", results)
+	if o.Shared {
+		err = errors.Join(err, lab.Clear(ctx), lab.InstallWithDNS(ctx))
+	}
+	return err
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tailbridge/tailbridge/lab/cluster"
+)
+
+// usage is what an operator's processes have used so far, all replicas together.
+type usage struct{ writes, cpuSeconds, peakMiB float64 }
+
+// settled waits until the operator is up and has written nothing for a while, and returns its usage.
+func (t *trial) settled(ctx context.Context, quiet time.Duration) (used usage, err error) {
+	if err := t.AwaitRollout(ctx, cluster.Namespace, t.operator.deployment); err != nil {
+		return used, err
+	}
+	for first := true; ; first = false {
+		writes, err := t.Writes(t.writes)
+		if err = errors.Join(err, ctx.Err()); err != nil {
+			return used, err
+		}
+		if len(writes) == 0 && !first {
+			break
+		}
+		t.writes += len(writes)
+		time.Sleep(quiet)
+	}
+	used.writes = float64(t.writes)
+	pods, err := t.operatorPods(ctx)
+	for _, pod := range pods {
+		err = errors.Join(err, t.addProcess(ctx, &used, &pod))
+	}
+	return used, err
+}
+
+func (t *trial) addProcess(ctx context.Context, used *usage, pod *corev1.Pod) error {
+	dir, err := t.ProcDir(ctx, pod)
+	if err != nil {
+		return err
+	}
+	status, statusErr := os.ReadFile(dir + "/status")
+	stat, statErr := os.ReadFile(dir + "/stat")
+	if err := errors.Join(statusErr, statErr); err != nil {
+		return err
+	}
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	// Fields 14 and 15 of proc_pid_stat(5) are user and system time, in hundredths of a second.
+	var user, system, peakKiB float64
+	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " ")+peak, &user, &system, &peakKiB)
+	used.cpuSeconds += (user + system) / 100
+	used.peakMiB += peakKiB / 1024
+	return err
+}
+
+// operatorPods returns the newest first.
+func (t *trial) operatorPods(ctx context.Context) ([]corev1.Pod, error) {
+	pods, err := t.Client.CoreV1().Pods(cluster.Namespace).List(ctx, metav1.ListOptions{LabelSelector: t.operator.pods})
+	if err != nil {
+		return nil, err
+	}
+	if len(pods.Items) == 0 {
+		return nil, errors.New("the operator has no Pod")
+	}
+	slices.SortFunc(pods.Items, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	return pods.Items, nil
+}
