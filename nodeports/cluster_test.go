@@ -3,9 +3,8 @@ package nodeports
 import (
 	"context"
 	"fmt"
-	"log"
 	"net/http"
-	"os"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,26 +19,18 @@ import (
 
 	"github.com/tailbridge/tailbridge/api"
 	"github.com/tailbridge/tailbridge/lab/apiserver"
+	"github.com/tailbridge/tailbridge/lab/rig"
 	"github.com/tailbridge/tailbridge/metrics"
 	"github.com/tailbridge/tailbridge/subsys"
 )
 
-var server *apiserver.Server
-
-func TestMain(m *testing.M) {
-	var err error
-	if server, err = apiserver.Start(context.Background(), apiserver.Options{}); err != nil {
-		log.Fatal(err)
-	}
-	code := m.Run()
-	server.Stop()
-	os.Exit(code)
-}
+func TestMain(m *testing.M) { rig.Main(m) }
 
 // A site is one test's namespace, with a class and nodes of the same name and an operator
 // that runs only this subsystem. It plays the other subsystems itself.
 type site struct {
 	testing.TB
+	server    *apiserver.Server
 	name      string
 	telemetry *metrics.Telemetry
 	operator  *subsys.Operator
@@ -50,16 +41,16 @@ type site struct {
 var sites atomic.Int32
 
 func newSite(t testing.TB) *site {
-	s := &site{TB: t, name: fmt.Sprint("site-", sites.Add(1))}
+	s := &site{TB: t, server: rig.SharedServer(t), name: fmt.Sprint("site-", sites.Add(1))}
 	s.apply("{apiVersion: v1, kind: Namespace, metadata: {name: %s}}", s.name)
 	t.Cleanup(func() { // frees the ports for the next run
-		ctx, services := context.Background(), server.Client.CoreV1().Services(s.name)
+		ctx, services := context.Background(), s.server.Client.CoreV1().Services(s.name)
 		all, err := services.List(ctx, metav1.ListOptions{})
 		s.check(err)
 		for _, service := range all.Items {
 			s.check(services.Delete(ctx, service.Name, metav1.DeleteOptions{}))
 		}
-		s.check(server.Client.CoreV1().Nodes().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "site=" + s.name}))
+		s.check(s.server.Client.CoreV1().Nodes().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "site=" + s.name}))
 	})
 	return s
 }
@@ -69,7 +60,7 @@ type roundTripper func(*http.Request) (*http.Response, error)
 func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
 
 func (s *site) start(watchNamespaces ...string) {
-	config := rest.CopyConfig(server.Config)
+	config := rest.CopyConfig(s.server.Config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return roundTripper(func(request *http.Request) (*http.Response, error) {
 			if request.Method != http.MethodGet && !strings.Contains(request.URL.Path, "/leases") {
@@ -98,17 +89,17 @@ func (s *site) check(err error) {
 
 func (s *site) apply(format string, args ...any) {
 	s.Helper()
-	_, err := server.Manifests.Apply(s.Context(), s.name, fmt.Appendf(nil, format, args...))
+	_, err := s.server.Manifests.Apply(s.Context(), s.name, fmt.Appendf(nil, format, args...))
 	s.check(err)
 }
 
 // class writes the site's class with these port ranges, and gives it a verdict.
 func (s *site) class(ports, verdict string) {
 	s.Helper()
-	applied, err := server.Manifests.Apply(s.Context(), "", fmt.Appendf(nil, `{apiVersion: tailscale.com/v1alpha1, kind: ProxyClass, metadata: {name: %[1]s},
+	applied, err := s.server.Manifests.Apply(s.Context(), "", fmt.Appendf(nil, `{apiVersion: tailscale.com/v1alpha1, kind: ProxyClass, metadata: {name: %[1]s},
 		spec: {staticEndpoints: {nodePort: {ports: [%[2]s], selector: {site: %[1]s, role: edge}}}}}`, s.name, ports))
 	s.check(err)
-	classes, err := server.Manifests.Resource(applied[0], "")
+	classes, err := s.server.Manifests.Resource(applied[0], "")
 	s.check(err)
 	_, err = classes.Patch(s.Context(), s.name, types.MergePatchType, fmt.Appendf(nil,
 		`{"status": {"conditions": [{"type": "ProxyClassReady", "status": %q, "reason": "Test", "message": "", "observedGeneration": %d, "lastTransitionTime": "2026-01-01T00:00:00Z"}]}}`,
@@ -124,14 +115,14 @@ func (s *site) nodes(addresses ...string) {
 	s.Helper()
 	for _, address := range addresses {
 		node := readyNode(s.nodeName(address), map[string]string{"site": s.name, "role": "edge"}, address)
-		_, err := server.Client.CoreV1().Nodes().Create(s.Context(), node, metav1.CreateOptions{})
+		_, err := s.server.Client.CoreV1().Nodes().Create(s.Context(), node, metav1.CreateOptions{})
 		s.check(err)
 	}
 }
 
 func (s *site) patchNode(address, patch string, subresource ...string) {
 	s.Helper()
-	_, err := server.Client.CoreV1().Nodes().Patch(s.Context(), s.nodeName(address), types.MergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...)
+	_, err := s.server.Client.CoreV1().Nodes().Patch(s.Context(), s.nodeName(address), types.MergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...)
 	s.check(err)
 }
 
@@ -164,7 +155,7 @@ func (s *site) stranger(name string, nodePort int) {
 
 // endpoints returns what is published for each Pod.
 func (s *site) endpoints() map[string]string {
-	services, err := server.Client.CoreV1().Services(s.name).List(s.Context(), metav1.ListOptions{LabelSelector: api.LabelManaged})
+	services, err := s.server.Client.CoreV1().Services(s.name).List(s.Context(), metav1.ListOptions{LabelSelector: api.LabelManaged})
 	s.check(err)
 	published := map[string]string{}
 	for _, service := range services.Items {
@@ -175,13 +166,13 @@ func (s *site) endpoints() map[string]string {
 
 func (s *site) service(name string) *corev1.Service {
 	s.Helper()
-	service, err := server.Client.CoreV1().Services(s.name).Get(s.Context(), name, metav1.GetOptions{})
+	service, err := s.server.Client.CoreV1().Services(s.name).Get(s.Context(), name, metav1.GetOptions{})
 	s.check(err)
 	return service
 }
 
 func (s *site) fault(group string) string {
-	set, err := server.Client.AppsV1().StatefulSets(s.name).Get(s.Context(), group, metav1.GetOptions{})
+	set, err := s.server.Client.AppsV1().StatefulSets(s.name).Get(s.Context(), group, metav1.GetOptions{})
 	s.check(err)
 	return set.Annotations[api.AnnotationStaticEndpointsFault]
 }
@@ -204,15 +195,12 @@ func (s *site) metric(name, labelValue string) (sum float64) {
 
 func (s *site) await(want string, observe func() string) {
 	s.Helper()
-	for deadline := time.Now().Add(90 * time.Second); ; time.Sleep(20 * time.Millisecond) {
-		got := observe()
-		if got == want {
-			return
+	rig.Eventually(s, strconv.Quote(want), func() error {
+		if got := observe(); got != want {
+			return fmt.Errorf("got %q", got)
 		}
-		if time.Now().After(deadline) {
-			s.Fatalf("got %q, want %q", got, want)
-		}
-	}
+		return nil
+	})
 }
 
 func (s *site) awaitEndpoints(want map[string]string) {

@@ -30,7 +30,7 @@ func TestPortsFollowTheReplicasAndTheClass(t *testing.T) {
 	}
 
 	t.Log("Scaling keeps the ports, although a lower one has become free.")
-	s.check(server.Client.CoreV1().Services(s.name).Delete(t.Context(), "stranger", metav1.DeleteOptions{}))
+	s.check(s.server.Client.CoreV1().Services(s.name).Delete(t.Context(), "stranger", metav1.DeleteOptions{}))
 	s.await("false", func() string { _, cached := s.operator.Services.Get(s.name, "stranger"); return fmt.Sprint(cached) })
 	s.apply("{apiVersion: v1, kind: Pod, metadata: {name: edge-2, labels: %s}, spec: {containers: [{name: c, image: i}]}}", groupLabels("edge"))
 	s.await("true", func() string { _, cached := s.operator.Pods.Get(s.name, "edge-2"); return fmt.Sprint(cached) })
@@ -42,7 +42,7 @@ func TestPortsFollowTheReplicasAndTheClass(t *testing.T) {
 	t.Log("A surplus Service goes once its Pod has.")
 	s.group("edge", 2)
 	s.awaitEndpoints(draining)
-	s.check(server.Client.CoreV1().Pods(s.name).Delete(t.Context(), "edge-2", metav1.DeleteOptions{}))
+	s.check(s.server.Client.CoreV1().Pods(s.name).Delete(t.Context(), "edge-2", metav1.DeleteOptions{}))
 	s.awaitEndpoints(two)
 
 	t.Log("A new range moves only the replica outside it.")
@@ -65,10 +65,10 @@ func TestServicesGoWithWhatAskedForThem(t *testing.T) {
 		"the field":     func() { s.apply(class, s.name) },
 		"the reference": func() { s.statefulSet("edge", 1, api.AnnotationInputsHash+": x") },
 		"the StatefulSet": func() {
-			s.check(server.Client.AppsV1().StatefulSets(s.name).Delete(t.Context(), "edge", metav1.DeleteOptions{}))
+			s.check(s.server.Client.AppsV1().StatefulSets(s.name).Delete(t.Context(), "edge", metav1.DeleteOptions{}))
 		},
 		"the class": func() {
-			s.check(server.Client.CoreV1().RESTClient().Delete().AbsPath("/apis/tailscale.com/v1alpha1/proxyclasses", s.name).Do(t.Context()).Error())
+			s.check(s.server.Client.CoreV1().RESTClient().Delete().AbsPath("/apis/tailscale.com/v1alpha1/proxyclasses", s.name).Do(t.Context()).Error())
 		},
 	} {
 		t.Log("Removing", name)
@@ -99,7 +99,7 @@ func TestFailedNodesAreReplaced(t *testing.T) {
 	s.setReady("192.0.2.1", "True")
 	s.patchNode("192.0.2.3", `{"metadata": {"labels": {"role": "core"}}}`)
 	s.awaitEndpoints(published{"edge-0": "192.0.2.2:30300,192.0.2.1:30300"})
-	s.check(server.Client.CoreV1().Nodes().Delete(t.Context(), s.nodeName("192.0.2.2"), metav1.DeleteOptions{}))
+	s.check(s.server.Client.CoreV1().Nodes().Delete(t.Context(), s.nodeName("192.0.2.2"), metav1.DeleteOptions{}))
 	s.awaitEndpoints(published{"edge-0": "192.0.2.1:30300"})
 }
 
@@ -117,7 +117,7 @@ func TestFreedPortWakesWhoeverWaits(t *testing.T) {
 		return fmt.Sprint(s.metric("tailbridge_static_endpoint_faults", api.ReasonPortsExhausted))
 	})
 
-	s.check(server.Client.CoreV1().Services(s.name).Delete(t.Context(), "stranger", metav1.DeleteOptions{}))
+	s.check(s.server.Client.CoreV1().Services(s.name).Delete(t.Context(), "stranger", metav1.DeleteOptions{}))
 	s.awaitEndpoints(published{"edge-0": "192.0.2.1:30400", "edge-1": "192.0.2.1:30401"})
 	s.awaitFault("edge", "")
 }
@@ -195,7 +195,7 @@ func TestDamagedServiceIsRepaired(t *testing.T) {
 	s.start()
 	want, name := published{"1st-0": "192.0.2.1:30700"}, api.NodePortServiceName("1st", 0)
 	s.awaitEndpoints(want)
-	services := server.Client.CoreV1().Services(s.name)
+	services := s.server.Client.CoreV1().Services(s.name)
 	_, err := services.Patch(t.Context(), name, types.MergePatchType, []byte(`{"metadata": {"labels": {"team": "net"}},
 		"spec": {"type": "ClusterIP", "selector": null, "ports": [{"port": 1}]}}`), metav1.PatchOptions{})
 	s.check(err)

@@ -23,7 +23,7 @@ type reconciler struct{ *subsys.Operator }
 // Register adds the subsystem to an operator.
 func Register(op *subsys.Operator) {
 	queue := op.Register(subsys.Subsystem{
-		Name:      "proxyclass",
+		Name:      "classes",
 		Keys:      func() []api.Ref { return []api.Ref{everyClass} },
 		Reconcile: reconciler{op}.reconcile,
 	})
