@@ -32,6 +32,8 @@ type Options struct {
 	ClientSecretFile  string `env:"CLIENT_SECRET_FILE" placeholder:"PATH" help:"File that holds the OAuth client's secret. A change is picked up without a restart."`
 	ClientID          string `env:"CLIENT_ID" placeholder:"ID" help:"Client ID of a federated identity. Selects workload identity federation instead of an OAuth secret."`
 	IdentityTokenFile string `default:"/var/run/secrets/tailscale/serviceaccount/token" placeholder:"PATH" help:"File that holds the token presented for workload identity federation."`
+
+	given credential // in place of the files
 }
 
 // URL returns the coordination server's address, without a final slash.
@@ -53,7 +55,7 @@ func New(options Options, wrap func(http.RoundTripper) http.RoundTripper) (*Clie
 		return nil, errors.New("--login-server must be an http or https URL without credentials, such as " + defaultLoginServer)
 	}
 	options.ClientID = strings.TrimSpace(options.ClientID)
-	if options.ClientID == "" && (options.ClientIDFile == "" || options.ClientSecretFile == "") {
+	if options.ClientID == "" && options.given.id == "" && (options.ClientIDFile == "" || options.ClientSecretFile == "") {
 		return nil, errors.New("no Tailscale credentials: set --client-id-file and --client-secret-file, or --client-id for workload identity federation")
 	}
 
@@ -72,6 +74,11 @@ func New(options Options, wrap func(http.RoundTripper) http.RoundTripper) (*Clie
 		},
 		backoff: newBackoff(),
 	}, nil
+}
+
+// NewWithSecret returns a client for an OAuth client that is already in memory.
+func NewWithSecret(loginServer, id, secret string) (*Client, error) {
+	return New(Options{LoginServer: loginServer, given: credential{id, secret}}, nil)
 }
 
 // call runs one request. Failures with the same subject back off together.

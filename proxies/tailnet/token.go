@@ -66,6 +66,9 @@ func (s *tokenSource) get(ctx context.Context, stale string) (string, error) {
 }
 
 func (s *tokenSource) read() (c credential, err error) {
+	if s.options.given.id != "" {
+		return s.options.given, nil
+	}
 	if s.options.ClientID != "" {
 		c.id = s.options.ClientID
 		c.secret, err = readValue(s.options.IdentityTokenFile)

@@ -1,0 +1,35 @@
+package api
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// PodTrouble says why a Pod will not start by waiting, or nothing. Its words stay the same while
+// the kubelet retries, so that a condition is not rewritten at each attempt.
+func PodTrouble(pod *corev1.Pod) string {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
+			cause, _, _ := strings.Cut(condition.Message, " preemption:")
+			return "cannot be scheduled: " + cause
+		}
+	}
+	if pod.Status.Phase == corev1.PodFailed {
+		return "was stopped by its node: " + pod.Status.Reason + " " + pod.Status.Message
+	}
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if container.State.Waiting == nil {
+			continue
+		}
+		switch container.State.Waiting.Reason {
+		case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName":
+			return "cannot pull the image " + container.Image
+		case "CreateContainerConfigError", "CreateContainerError":
+			return fmt.Sprintf("cannot create its container %s: %s", container.Name, container.State.Waiting.Message)
+		}
+	}
+	return ""
+}
