@@ -59,13 +59,17 @@ const (
 	AnnotationTemplateHash = "tailbridge/template-hash"
 	// AnnotationConfigHash on a Pod changes with its config, which makes the kubelet refresh its mounts.
 	AnnotationConfigHash = "tailbridge/config-hash"
+	// AnnotationConfigChangedAt is when a proxy's config was last edited, in RFC 3339.
+	AnnotationConfigChangedAt = "tailbridge/config-changed-at"
 	// AnnotationKeyID and AnnotationKeyIssuedAt describe the auth key in a proxy's config.
 	AnnotationKeyID       = "tailbridge/auth-key-id"
 	AnnotationKeyIssuedAt = "tailbridge/auth-key-issued-at"
 	// AnnotationDeviceTags is the tags that a proxy's device, or its pending key, was last given.
 	AnnotationDeviceTags = "tailbridge/device-tags"
-	// AnnotationGroupReport is what a group's owner tells its members' owners, as JSON.
-	AnnotationGroupReport = "tailbridge/report"
+	// AnnotationCertificate and AnnotationRenewedAt record, on a group's shared certificate, its
+	// hash and when it last replaced another.
+	AnnotationCertificate = "tailbridge/certificate"
+	AnnotationRenewedAt   = "tailbridge/renewed-at"
 
 	// AnnotationStaticEndpointsClass asks for NodePorts for a StatefulSet, from that class's ranges.
 	AnnotationStaticEndpointsClass = "tailbridge/static-endpoints-class"

@@ -1,0 +1,58 @@
+// Package pod renders the one Pod template that all proxies share, and reads how a Pod is faring.
+// It makes no call.
+package pod
+
+import "tailscale.com/kube/kubetypes"
+
+// Kind is a proxy's job.
+type Kind int
+
+// The kinds. The last three are ProxyGroups.
+const (
+	Expose Kind = iota
+	Egress
+	Ingress
+	// ForwardingIngress also takes cluster traffic on its Pod address.
+	ForwardingIngress
+	Connector
+	EgressGroup
+	IngressGroup
+	APIServerGroup
+)
+
+// IsGroup reports whether a replica's config is in a Secret apart from its state.
+func (k Kind) IsGroup() bool { return k >= EgressGroup }
+
+// Redirects reports whether all that reaches the Pod's address is sent into the tailnet
+// interface. Nothing can be probed or scraped there, and a NodePort would let outsiders in.
+func (k Kind) Redirects() bool { return k == Egress || k == ForwardingIngress }
+
+func (k Kind) servesIngress() bool { return k == Ingress || k == ForwardingIngress }
+
+func (k Kind) scales() bool { return k == Connector || k.IsGroup() }
+
+func (k Kind) issuesCertificates() bool {
+	return k.servesIngress() || k == IngressGroup || k == APIServerGroup
+}
+
+// App is how the proxy describes itself to the coordination server.
+func (k Kind) App() string {
+	return [...]string{
+		Expose:            kubetypes.AppIngressProxy,
+		Egress:            kubetypes.AppEgressProxy,
+		Ingress:           kubetypes.AppIngressResource,
+		ForwardingIngress: kubetypes.AppIngressResource,
+		Connector:         kubetypes.AppConnector,
+		EgressGroup:       kubetypes.AppProxyGroupEgress,
+		IngressGroup:      kubetypes.AppProxyGroupIngress,
+		APIServerGroup:    kubetypes.AppProxyGroupKubeAPIServer,
+	}[k]
+}
+
+// ConfigMapName names the ConfigMap that an egress or ingress group mounts.
+func (k Kind) ConfigMapName(statefulSet string) string {
+	if k == EgressGroup {
+		return statefulSet + "-egress-config"
+	}
+	return statefulSet + "-ingress-config"
+}

@@ -1,0 +1,77 @@
+package pod
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Since returns when a condition became true, if it is.
+func Since(pod *corev1.Pod, kind corev1.PodConditionType) (time.Time, bool) {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == kind {
+			return condition.LastTransitionTime.Time, condition.Status == corev1.ConditionTrue
+		}
+	}
+	return time.Time{}, false
+}
+
+// Is reports whether a condition is true.
+func Is(pod *corev1.Pod, kind corev1.PodConditionType) bool {
+	_, holds := Since(pod, kind)
+	return holds
+}
+
+// Started returns when the proxy's container began its present run, if it is running.
+func Started(pod *corev1.Pod) (time.Time, bool) {
+	for _, container := range pod.Status.ContainerStatuses {
+		if container.Name == "tailscale" && container.State.Running != nil {
+			return container.State.Running.StartedAt.Time, true
+		}
+	}
+	return time.Time{}, false
+}
+
+// Trouble says why a Pod will not start by waiting, or nothing. Its words stay the same while
+// the kubelet retries, so that a condition is not rewritten at each attempt.
+func Trouble(pod *corev1.Pod) string {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
+			cause, _, _ := strings.Cut(condition.Message, " preemption:")
+			return "cannot be scheduled: " + cause
+		}
+	}
+	if pod.Status.Phase == corev1.PodFailed {
+		return "was stopped by its node: " + pod.Status.Reason + " " + pod.Status.Message
+	}
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if container.State.Waiting == nil {
+			continue
+		}
+		switch container.State.Waiting.Reason {
+		case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName":
+			return "cannot pull the image " + container.Image
+		case "CreateContainerConfigError", "CreateContainerError":
+			return fmt.Sprintf("cannot create its container %s: %s", container.Name, container.State.Waiting.Message)
+		}
+	}
+	return ""
+}
+
+// Crashing returns the container that has exited and is not yet well again, if any.
+func Crashing(pod *corev1.Pod) string {
+	for _, container := range pod.Status.InitContainerStatuses {
+		if !container.Ready && container.RestartCount > 0 {
+			return container.Name
+		}
+	}
+	for _, container := range pod.Status.ContainerStatuses {
+		if !container.Ready && (container.RestartCount > 0 || container.State.Terminated != nil) {
+			return container.Name
+		}
+	}
+	return ""
+}
