@@ -109,3 +109,11 @@ type ProxyGroupStatus struct {
 	// +optional
 	URL string `json:"url,omitempty"`
 }
+
+// ReplicaCount is spec.replicas, or its default.
+func (g *ProxyGroup) ReplicaCount() int {
+	if g.Spec.Replicas == nil {
+		return 2
+	}
+	return int(*g.Spec.Replicas)
+}

@@ -67,9 +67,9 @@ func (k *Keeper) Ensure(ctx context.Context, r Replica, want Want, recheck *site
 			return r, err
 		}
 	}
-	if r.Config != nil {
-		if err := k.Secrets.CheckOwner(r.Config, &corev1.Secret{ObjectMeta: want.Config}); err != nil {
-			return Replica{Name: r.Name, Ordinal: r.Ordinal}, err
+	if named, exists := k.Secrets.Get(k.Namespace, want.Config.Name); exists {
+		if err := k.Secrets.CheckOwner(named, &corev1.Secret{ObjectMeta: want.Config}); err != nil {
+			return r, err
 		}
 	}
 	// A failure at Tailscale does not keep the rest of the config from a proxy that has one.

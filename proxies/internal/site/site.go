@@ -3,6 +3,7 @@
 package site
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -39,6 +40,9 @@ type Site struct {
 	Tailnet *tailnet.Client
 }
 
+// ErrNoClass matches the error for a class that does not exist.
+var ErrNoClass = errors.New("does not exist")
+
 // Class returns the ProxyClass of that name if proxies may use it, and nil for no name.
 func (s *Site) Class(name string) (*api.ProxyClass, error) {
 	if name == "" {
@@ -46,7 +50,7 @@ func (s *Site) Class(name string) (*api.ProxyClass, error) {
 	}
 	class, exists := s.ProxyClasses.Get("", name)
 	if !exists {
-		return nil, fmt.Errorf("waiting for ProxyClass %.253q, which does not exist", name)
+		return nil, fmt.Errorf("waiting for ProxyClass %.253q, which %w", name, ErrNoClass)
 	}
 	if class.IsReady() {
 		return class, nil
@@ -73,6 +77,21 @@ func (s *Site) ServiceRules() api.ServiceRules {
 		rules.Zones = append(rules.Zones, config.Spec.Nameserver.Zones...)
 	}
 	return rules
+}
+
+// OnZonesChange calls listener when the names that ServiceRules accepts may have changed.
+func (s *Site) OnZonesChange(listener func()) {
+	zones := func(config *api.DNSConfig) []string {
+		if config == nil {
+			return nil
+		}
+		return config.Spec.Nameserver.Zones
+	}
+	s.DNSConfigs.OnChange(func(before, after *api.DNSConfig) {
+		if !slices.Equal(zones(before), zones(after)) {
+			listener()
+		}
+	})
 }
 
 // TagsOr returns a parent's own tags, or else the default ones, sorted.

@@ -1,0 +1,126 @@
+// Tailbridge connects a Kubernetes cluster to a Tailscale network.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+	_ "golang.org/x/crypto/x509roots/fallback" // the image has no certificates of its own
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/tailbridge/tailbridge/api"
+	"github.com/tailbridge/tailbridge/dns"
+	"github.com/tailbridge/tailbridge/dns/dnsconfig"
+	"github.com/tailbridge/tailbridge/metrics"
+	"github.com/tailbridge/tailbridge/nodeports"
+	"github.com/tailbridge/tailbridge/proxies"
+	"github.com/tailbridge/tailbridge/subsys"
+)
+
+// version is set by the linker in a release.
+var version string
+
+type commandLine struct {
+	Cluster clusterFlags `embed:"" group:"Cluster"`
+
+	Serve   serveCommand   `cmd:"" default:"withargs" help:"Run the operator or the nameserver. This is the default command."`
+	Version versionCommand `cmd:"" help:"Print the version."`
+}
+
+type clusterFlags struct {
+	Kubeconfig string `placeholder:"PATH" help:"Kubeconfig file (default: KUBECONFIG, then ~/.kube/config, then the Pod's own account)."`
+	Namespace  string `short:"n" env:"OPERATOR_NAMESPACE" default:"tailscale" help:"The operator's namespace, where proxies and records live."`
+}
+
+func (f clusterFlags) namespace() string { return api.CanonicalName(f.Namespace) }
+
+func (f clusterFlags) config() (*rest.Config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = f.Kubeconfig
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster: give --kubeconfig, set KUBECONFIG, or run in a Pod")
+	}
+	if err != nil {
+		return nil, err
+	}
+	config.UserAgent = "tailbridge/" + currentVersion()
+	return config, nil
+}
+
+type serveCommand struct {
+	Mode string `placeholder:"MODE" help:"What to run: operator or nameserver."`
+
+	Telemetry  metrics.Options   `embed:"" group:"Both modes"`
+	Operator   subsys.Options    `embed:"" group:"Operator"`
+	Proxies    proxies.Options   `embed:"" group:"Operator"`
+	DNSConfig  dnsconfig.Options `embed:"" group:"Operator"`
+	Nameserver dns.Options       `embed:"" group:"Nameserver"`
+}
+
+func (c *serveCommand) Run(ctx context.Context, cluster clusterFlags) error {
+	mode := strings.ToLower(strings.TrimSpace(c.Mode))
+	if mode != "operator" && mode != "nameserver" {
+		return fmt.Errorf("--mode: %q is not operator or nameserver; see tailbridge --help", c.Mode)
+	}
+	telemetry, err := metrics.Start(ctx, c.Telemetry, mode, currentVersion())
+	if err != nil {
+		return err
+	}
+	defer telemetry.Close()
+	if mode == "nameserver" {
+		return dns.Run(ctx, c.Nameserver, telemetry, cluster.namespace(), cluster.config)
+	}
+	config, err := cluster.config()
+	if err != nil {
+		return err
+	}
+	operator, err := subsys.New(c.Operator, config, cluster.namespace(), telemetry)
+	if err != nil {
+		return err
+	}
+	c.DNSConfig.LogLevel, c.DNSConfig.LogFormat = c.Telemetry.LogLevel, c.Telemetry.LogFormat
+	nodeports.Register(operator)
+	if err := errors.Join(proxies.Register(ctx, operator, c.Proxies), dnsconfig.Register(operator, c.DNSConfig)); err != nil {
+		return err
+	}
+	return operator.Run(ctx)
+}
+
+type versionCommand struct{}
+
+func (versionCommand) Run() error {
+	_, err := fmt.Println("tailbridge", currentVersion())
+	return err
+}
+
+func currentVersion() string {
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "(devel)" {
+		return cmp.Or(version, build.Main.Version, "devel")
+	}
+	return cmp.Or(version, "devel")
+}
+
+func main() {
+	// An empty variable counts as unset, as it does for Tailscale's operator.
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); strings.TrimSpace(value) == "" {
+			_ = os.Unsetenv(name)
+		}
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	var line commandLine
+	command := kong.Parse(&line, kong.Name("tailbridge"), kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Description("Connects a Kubernetes cluster to a Tailscale network."))
+	command.FatalIfErrorf(command.Run(line.Cluster))
+}

@@ -1,0 +1,19 @@
+package report
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tailbridge/tailbridge/api"
+)
+
+// EgressHash identifies the target and ports of an egress Service. A group reports on a healthy
+// one only through its EndpointSlices, which carry this as api.AnnotationInputsHash.
+func EgressHash(service *corev1.Service, intent api.ServiceIntent) string {
+	text := fmt.Appendln(nil, intent.TargetIP, intent.TargetName)
+	for _, port := range service.Spec.Ports {
+		text = fmt.Appendln(text, port.Name, port.Port, port.Protocol)
+	}
+	return api.Digest(text)[:16]
+}

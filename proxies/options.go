@@ -1,0 +1,87 @@
+package proxies
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"github.com/tailbridge/tailbridge/api"
+	"github.com/tailbridge/tailbridge/proxies/internal/site"
+	"github.com/tailbridge/tailbridge/proxies/tailnet"
+)
+
+// Options are the operator's flags for proxies.
+type Options struct {
+	Tailnet tailnet.Options `embed:""`
+
+	ProxyImage             string        `env:"PROXY_IMAGE" default:"tailscale/tailscale:v1.102.5" help:"Image of the proxies."`
+	K8sProxyImage          string        `name:"k8s-proxy-image" env:"K8S_PROXY_IMAGE" default:"tailscale/k8s-proxy:v1.102.5" help:"Image of kube-apiserver ProxyGroups."`
+	ProxyTags              string        `env:"PROXY_TAGS" default:"tag:k8s" help:"Tags, separated by commas, of proxies that name none."`
+	ProxyFirewallMode      string        `env:"PROXY_FIREWALL_MODE" placeholder:"MODE" help:"How proxies set their rules: auto, iptables or nftables (default: the image's choice)."`
+	ProxyDefaultClass      string        `env:"PROXY_DEFAULT_CLASS" placeholder:"NAME" help:"ProxyClass of the Services, Ingresses and ProxyGroups that name none."`
+	ProxyPriorityClassName string        `env:"PROXY_PRIORITY_CLASS_NAME" placeholder:"NAME" help:"PriorityClass of proxy Pods."`
+	IngressClassName       string        `env:"OPERATOR_INGRESS_CLASS_NAME" default:"tailscale" help:"Serve the Ingresses of this class."`
+	DefaultLoadBalancer    bool          `env:"OPERATOR_DEFAULT_LOAD_BALANCER" help:"Also serve LoadBalancer Services that name no class."`
+	InstallationTag        string        `placeholder:"TAG" help:"A tag for all of this installation's devices and no others, which proves whose they are."`
+	ClusterDomain          string        `placeholder:"DOMAIN" help:"The cluster's DNS domain (default: read from the Pod's search domains, else cluster.local)."`
+	DeviceCheckInterval    time.Duration `default:"1m" help:"How often to look for proxies whose devices were deleted from the tailnet."`
+	UpstreamSecret         string        `env:"OPERATOR_SECRET" default:"operator" help:"The Secret in which Tailscale's operator kept its own device, whose ID owns its Tailscale Services."`
+
+	APIServerProxy string `name:"apiserver-proxy" env:"APISERVER_PROXY,AUTH_PROXY" hidden:""`
+}
+
+func (o Options) settings(namespace string) (site.Settings, error) {
+	settings := site.Settings{
+		ProxyImage:          strings.TrimSpace(o.ProxyImage),
+		K8sProxyImage:       strings.TrimSpace(o.K8sProxyImage),
+		FirewallMode:        api.CanonicalName(o.ProxyFirewallMode),
+		PriorityClass:       api.CanonicalName(o.ProxyPriorityClassName),
+		DefaultClass:        api.CanonicalName(o.ProxyDefaultClass),
+		IngressClass:        api.CanonicalName(o.IngressClassName),
+		DefaultLoadBalancer: o.DefaultLoadBalancer,
+		ClusterDomain:       api.CanonicalName(o.ClusterDomain),
+		IPv6First:           strings.Contains(os.Getenv("KUBERNETES_SERVICE_HOST"), ":"),
+		LoginServer:         o.Tailnet.URL(),
+		UpstreamSecret:      api.CanonicalName(o.UpstreamSecret),
+	}
+	if settings.ClusterDomain == "" {
+		settings.ClusterDomain = clusterDomain("/etc/resolv.conf", namespace)
+	}
+	var err error
+	if settings.DefaultTags, err = api.ParseTags(o.ProxyTags); err != nil {
+		return settings, fmt.Errorf("--proxy-tags: %w", err)
+	}
+	if strings.TrimSpace(o.InstallationTag) != "" {
+		tags, err := api.ParseTags(o.InstallationTag)
+		if err != nil || len(tags) != 1 {
+			return settings, fmt.Errorf("--installation-tag: %q is not one tag, such as tag:cluster-east", o.InstallationTag)
+		}
+		settings.InstallationTag = tags[0]
+	}
+	switch mode := api.CanonicalName(o.APIServerProxy); {
+	case mode != "" && mode != "false":
+		return settings, errors.New("APISERVER_PROXY or AUTH_PROXY asks for the API server proxy inside the operator, which is not served; unset it and create a ProxyGroup of type kube-apiserver")
+	case !slices.Contains([]string{"", "auto", "iptables", "nftables"}, settings.FirewallMode):
+		return settings, fmt.Errorf("--proxy-firewall-mode: %q is not auto, iptables or nftables", o.ProxyFirewallMode)
+	case o.DeviceCheckInterval < time.Second:
+		return settings, fmt.Errorf("--device-check-interval: %s is below 1s", o.DeviceCheckInterval)
+	}
+	return settings, nil
+}
+
+// clusterDomain finds the domain in the search list that the kubelet gives a Pod.
+func clusterDomain(resolvConf, namespace string) string {
+	if config, err := dns.ClientConfigFromFile(resolvConf); err == nil {
+		for _, search := range config.Search {
+			if domain, found := strings.CutPrefix(api.CanonicalName(search), namespace+".svc."); found {
+				return domain
+			}
+		}
+	}
+	return "cluster.local"
+}
