@@ -1,9 +1,6 @@
 package pod
 
 import (
-	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,32 +30,6 @@ func Started(pod *corev1.Pod) (time.Time, bool) {
 		}
 	}
 	return time.Time{}, false
-}
-
-// Trouble says why a Pod will not start by waiting, or nothing. Its words stay the same while
-// the kubelet retries, so that a condition is not rewritten at each attempt.
-func Trouble(pod *corev1.Pod) string {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
-			cause, _, _ := strings.Cut(condition.Message, " preemption:")
-			return "cannot be scheduled: " + cause
-		}
-	}
-	if pod.Status.Phase == corev1.PodFailed {
-		return "was stopped by its node: " + pod.Status.Reason + " " + pod.Status.Message
-	}
-	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if container.State.Waiting == nil {
-			continue
-		}
-		switch container.State.Waiting.Reason {
-		case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName":
-			return "cannot pull the image " + container.Image
-		case "CreateContainerConfigError", "CreateContainerError":
-			return fmt.Sprintf("cannot create its container %s: %s", container.Name, container.State.Waiting.Message)
-		}
-	}
-	return ""
 }
 
 // Crashing returns the container that has exited and is not yet well again, if any.

@@ -95,8 +95,8 @@ func (r *Runner) waitingFor(spec *Spec, set *appsv1.StatefulSet, replica device.
 		return ""
 	case p.DeletionTimestamp != nil || replica.Ready():
 		return starting
-	case pod.Trouble(p) != "":
-		return subject + " " + pod.Trouble(p)
+	case api.PodTrouble(p) != "":
+		return subject + " " + api.PodTrouble(p)
 	case replica.LoginFailed():
 		return subject + " could not log in to the tailnet, and is being given a new auth key"
 	case pod.Crashing(p) != "" && spec.Kind == pod.Egress && spec.TargetName != "" && replica.ID() != "":
