@@ -80,11 +80,12 @@ func (l *Lab) LoadPackage(ctx context.Context, packaged Package) error {
 }
 
 // values are the lab's settings of the chart. Proxies use nftables because
-// their image here has no iptables program.
+// their image here has no iptables program, and no scenario should wait a minute
+// for a deleted device to be noticed.
 const values = `
 loginServer: %q
 oauth: {clientId: %s, clientSecret: %s}
-operatorConfig: {image: {repository: %s, tag: %q, pullPolicy: IfNotPresent}}
+operatorConfig: {image: {repository: %s, tag: %q, pullPolicy: IfNotPresent}, extraArgs: [--device-check-interval=5s]}
 proxyConfig: {firewallMode: nftables}
 `
 
