@@ -116,26 +116,13 @@ func (q *Queue) lead(ctx context.Context, shard, shards int) {
 func (c *Cluster) newestFirst(keys []api.Ref) {
 	versions := make(map[api.Ref]uint64, len(keys))
 	for _, key := range keys {
-		switch key.Kind {
-		case api.KindService:
-			versions[key] = c.Services.versionOf(key)
-		case api.KindIngress:
-			versions[key] = c.Ingresses.versionOf(key)
-		case api.KindConnector:
-			versions[key] = c.Connectors.versionOf(key)
-		case api.KindProxyGroup:
-			versions[key] = c.ProxyGroups.versionOf(key)
+		if store := c.storeOf(key); store != nil {
+			// A parent that is gone counts as the newest of all, since its children are still there.
+			versions[key] = math.MaxUint64
+			if version := store.cachedVersion(key); version != "" {
+				versions[key], _ = strconv.ParseUint(version, 10, 64)
+			}
 		}
 	}
 	slices.SortStableFunc(keys, func(a, b api.Ref) int { return cmp.Compare(versions[b], versions[a]) })
-}
-
-// versionOf counts a parent that is gone as the newest of all, since its children are still there.
-func (s *Store[T]) versionOf(key api.Ref) uint64 {
-	parent, exists := s.Get(key.Namespace, key.Name)
-	if !exists {
-		return math.MaxUint64
-	}
-	version, _ := strconv.ParseUint(parent.GetResourceVersion(), 10, 64)
-	return version
 }

@@ -21,6 +21,7 @@ func TestMain(m *testing.M) { rig.Main(m) }
 // bench is a store of Secrets on a real API server. Its watch is held up until catchUp.
 type bench struct {
 	*Store[*corev1.Secret]
+	cluster   *Cluster
 	t         *testing.T
 	namespace string
 	direct    typedcorev1.SecretInterface
@@ -45,7 +46,8 @@ func newBench(t *testing.T) *bench {
 	through := must(relay.Start(server.Config, nil))(t)
 	t.Cleanup(through.Close)
 	b := &bench{t: t, namespace: namespace, direct: server.Client.CoreV1().Secrets(namespace), relay: through}
-	b.Store = must(newCluster(through.Config, namespace, nil))(t).Secrets
+	b.cluster = must(newCluster(through.Config, namespace, nil))(t)
+	b.Store = b.cluster.Secrets
 	b.watchHeld = through.Inject(relay.Fault{Hang: true, When: func(c relay.Call) bool { return c.Method == http.MethodGet && c.Name == "" }})
 	b.start(t.Context())
 	return b
@@ -149,6 +151,33 @@ func TestLateWritesAreHarmless(t *testing.T) {
 	}
 	if _, cached := b.Get(b.namespace, "child"); !cached {
 		t.Error("the replacement fell out of the cache")
+	}
+}
+
+func TestChildOutlivesAnOutdatedViewOfItsParent(t *testing.T) {
+	b := newBench(t)
+	b.cluster.Services.start(t.Context()) // held up too
+	services := rig.SharedServer(t).Client.CoreV1().Services(b.namespace)
+	parent := must(services.Create(t.Context(), &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Name: "ledger"}, Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "example.com"},
+	}, metav1.CreateOptions{}))(t)
+	key := api.RefTo(api.KindService, parent)
+	child := must(b.Create(t.Context(), &corev1.Secret{ObjectMeta: key.Child(b.namespace, "child")}))(t)
+
+	unseen := b.cluster.withBasis(t.Context(), key)
+	b.wantLostRace("a deletion for a parent not yet seen", b.Delete(unseen, child))
+	b.wantLostRace("a call to Tailscale in the same reconcile", b.Confirm(unseen, child))
+
+	unedited := b.cluster.withBasis(t.Context(), key)
+	must(services.Patch(t.Context(), "ledger", types.MergePatchType, []byte(`{"spec":{"externalName":"example.org"}}`), metav1.PatchOptions{}))(t)
+	b.wantLostRace("a deletion for a parent edited since", b.Delete(unedited, child))
+	b.stored()
+
+	current := b.cluster.withBasis(t.Context(), key)
+	cached, _ := b.cluster.Services.Get(b.namespace, "ledger")
+	must(b.cluster.Services.Edit(current, cached, func(next *corev1.Service) { Annotate(next, "tailbridge/own", "write") }))(t)
+	if err := b.Delete(current, child); err != nil {
+		t.Errorf("after the reconcile's own write to the parent: %v", err)
 	}
 }
 

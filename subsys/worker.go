@@ -124,7 +124,7 @@ func (q *Queue) reconcile(ctx context.Context, key api.Ref) (err error) {
 	work, cancel := context.WithTimeout(context.WithValue(context.WithoutCancel(ctx), subsystemKey{}, q.Name), q.timeout())
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(handoverGrace, cancel) })()
-	return q.Reconcile(work, key)
+	return q.Reconcile(q.operator.withBasis(work, key), key)
 }
 
 // stalled reports a reconcile that has outlived its deadline by as much again. Every outside

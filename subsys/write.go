@@ -110,6 +110,7 @@ func (s *Store[T]) patch(ctx context.Context, live T, change func(next T), subre
 	if err != nil {
 		return live, err
 	}
+	noteWrite(ctx, live, written)
 	if isFinished(next) {
 		s.forget(live)
 	}
@@ -140,6 +141,9 @@ func mergePatch[T Object](live, next T) ([]byte, error) {
 func (s *Store[T]) Delete(ctx context.Context, live T) error {
 	if live.GetDeletionTimestamp() != nil {
 		return nil
+	}
+	if err := confirmParentsOf(ctx, live); err != nil {
+		return err
 	}
 	options := &metav1.DeleteOptions{
 		Preconditions:     &metav1.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())},
@@ -187,6 +191,9 @@ func (s *Store[T]) Fetch(ctx context.Context, namespace, name string) (T, error)
 // Confirm returns a stale error unless live is the current version of its object. It comes
 // before calls to Tailscale, which no resource version can guard.
 func (s *Store[T]) Confirm(ctx context.Context, live T) error {
+	if err := confirmParentsOf(ctx, live); err != nil {
+		return err
+	}
 	_, err := s.Rewrite(ctx, live, func(T) {})
 	return err
 }
