@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/tailbridge/tailbridge/api"
+	"github.com/tailbridge/tailbridge/deploy/doctor"
 	"github.com/tailbridge/tailbridge/dns"
 	"github.com/tailbridge/tailbridge/dns/dnsconfig"
 	"github.com/tailbridge/tailbridge/metrics"
@@ -33,6 +34,7 @@ type commandLine struct {
 	Cluster clusterFlags `embed:"" group:"Cluster"`
 
 	Serve   serveCommand   `cmd:"" default:"withargs" help:"Run the operator or the nameserver. This is the default command."`
+	Doctor  doctorCommand  `cmd:"" help:"Say what is wrong with the installation, or with one name, and what to do. Changes nothing."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 
@@ -94,6 +96,12 @@ func (c *serveCommand) Run(ctx context.Context, cluster clusterFlags) error {
 		return err
 	}
 	return operator.Run(ctx)
+}
+
+type doctorCommand struct{ doctor.Command }
+
+func (c doctorCommand) Run(ctx context.Context, cluster clusterFlags) error {
+	return c.Command.Run(ctx, os.Stdout, cluster.config, cluster.namespace())
 }
 
 type versionCommand struct{}

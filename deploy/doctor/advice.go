@@ -1,0 +1,31 @@
+package doctor
+
+import "strings"
+
+// remedies pair the words of a cause, as conditions and api.PodTrouble give them, with what to do. The first match counts.
+var remedies = []struct{ words, fix string }{
+	{"refused the credentials", credentialsFix},
+	{"cannot read the Tailscale credentials", credentialsFix},
+	{"requested tags", "In the tailnet policy's tagOwners, let the OAuth client's tag own these tags; or correct the tags."},
+	{"the Tailscale API refused", "Check the OAuth client's scopes, and that its tag owns the proxy's tags."},
+	{"the Tailscale API", "The operator keeps trying. If this lasts, check its way to the coordination server, and that server's status."},
+	{"cannot be scheduled", "Free or add a node, or relax the node selector, affinity or resources that the Pod is given."},
+	{"cannot pull the image", "Correct the image, or give the Pod a pull secret."},
+	{"violates PodSecurity", "Most proxies are privileged. Label the operator's namespace pod-security.kubernetes.io/enforce=privileged."},
+	{"was not admitted", "Relax the quota or admission policy that is named, or meet it with a ProxyClass."},
+	{"cannot see", "Correct the target's name, or let the proxy's tag reach it in the tailnet's policy."},
+	{"waiting for ProxyClass", "Create or correct that ProxyClass, or name another."},
+	{"replicas is 0", "Raise the DNSConfig's spec.nameserver.replicas."},
+}
+
+func (s *snapshot) advice(cause, otherwise string) string {
+	if strings.HasPrefix(cause, "no operator") && (len(s.members()) == 0 || s.upstream() != nil) {
+		return "Get the operator working: see its line above."
+	}
+	for _, remedy := range remedies {
+		if strings.Contains(cause, remedy.words) {
+			return remedy.fix
+		}
+	}
+	return otherwise
+}

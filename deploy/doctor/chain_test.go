@@ -1,0 +1,179 @@
+package doctor
+
+import (
+	"errors"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/tailbridge/tailbridge/api"
+	"github.com/tailbridge/tailbridge/proxies/tailnet"
+)
+
+const (
+	ledger = "ledger.amber-fox.ts.net"
+	child  = `namespace: ts, labels: {tailscale.com/managed: "true", tailscale.com/parent-resource-type: svc, tailscale.com/parent-resource-ns: shop, tailscale.com/parent-resource: ledger}`
+	ready  = `conditions: [{type: Ready, status: "True"}]`
+)
+
+func decode[T any](texts ...string) (objects []*T) {
+	for _, text := range texts {
+		object := new(T)
+		if err := yaml.UnmarshalStrict([]byte(text), object); err != nil {
+			panic(err)
+		}
+		objects = append(objects, object)
+	}
+	return objects
+}
+
+// healthy has one egress Service, and all that it needs.
+func healthy() *snapshot {
+	const lease = `spec: {holderIdentity: one_x, leaseDurationSeconds: 15, renewTime: "2026-01-01T00:00:00.000000Z"}`
+	return &snapshot{
+		namespace: "ts", now: time.Date(2026, 1, 1, 0, 0, 5, 0, time.UTC),
+		deployments: decode[appsv1.Deployment](`{metadata: {name: tailbridge, namespace: ts, labels: {app.kubernetes.io/name: tailbridge, app.kubernetes.io/component: operator}},
+  spec: {replicas: 1, template: {spec: {containers: [{name: operator}], volumes: [{name: credentials, secret: {secretName: oauth}}]}}}}`),
+		leases: decode[coordinationv1.Lease](
+			`{metadata: {labels: {tailbridge/lease: member}, annotations: {tailbridge/single-subsystems: dnsconfig}}, `+lease+`}`,
+			`{metadata: {labels: {tailbridge/lease: shard, tailbridge/subsystem: dnsconfig, tailbridge/shard: "0", tailbridge/shards: "1"}}, `+lease+`}`),
+		services: decode[corev1.Service](
+			`{metadata: {name: ledger, namespace: shop, annotations: {tailscale.com/tailnet-fqdn: `+ledger+`}}, spec: {type: ExternalName, externalName: proxy.ts.svc.cluster.local},
+  status: {conditions: [{type: TailscaleProxyReady, status: "True"}]}}`,
+			`{metadata: {name: proxy, `+child+`, annotations: {tailscale.com/magic-dnsname: `+ledger+`}}, spec: {type: ClusterIP, clusterIP: None}}`),
+		pods: decode[corev1.Pod](
+			`{metadata: {name: proxy-0, `+child+`}, status: {`+ready+`}}`,
+			`{metadata: {name: nameserver-a, namespace: ts, labels: {app: nameserver}}, status: {`+ready+`}}`),
+		secrets: []*corev1.Secret{
+			{ObjectMeta: metav1.ObjectMeta{Namespace: "ts", Name: "proxy-0"}, Data: map[string][]byte{"device_id": []byte("n1"), "device_fqdn": []byte("shop-ledger.amber-fox.ts.net.")}},
+			{ObjectMeta: metav1.ObjectMeta{Namespace: "ts", Name: "oauth"}, Data: map[string][]byte{"client_id": {'i'}, "client_secret": {'s'}}},
+		},
+		slices: decode[discoveryv1.EndpointSlice](`{metadata: {namespace: ts, labels: {kubernetes.io/service-name: proxy}}, endpoints: [{addresses: [10.1.0.1]}]}`),
+		dnsConfigs: decode[api.DNSConfig](`{metadata: {name: dns}, status: {nameserver: {ip: 10.96.0.53},
+  conditions: [{type: NameserverReady, status: "True"}, {type: ClusterDNSReady, status: "True"}]}}`),
+		tailnet: tailnetView{asked: true, services: []string{"wiki"}, devices: []tailnet.Device{{ID: "n1", Online: true}, {ID: "n2", Name: ledger, Online: true}}},
+		answers: []answer{{pod: "nameserver-a", addresses: []netip.Addr{netip.MustParseAddr("10.1.0.1")}}},
+	}
+}
+
+// summary lists what is not ok, as "check:status".
+func summary(findings []finding) (amiss, text string) {
+	var parts []string
+	for _, f := range findings {
+		if f.Status != statusOK {
+			parts, text = append(parts, f.Check+":"+string(f.Status)), text+f.Message+" "+f.Fix+"\n"
+		}
+	}
+	return strings.Join(parts, " "), text
+}
+
+type damage struct {
+	do           func(*snapshot)
+	amiss, words string
+}
+
+func operatorArgs(args ...string) func(*snapshot) {
+	return func(s *snapshot) { s.deployments[0].Spec.Template.Spec.Containers[0].Args = args }
+}
+
+func stopOperators(s *snapshot) { s.now = s.now.Add(time.Minute) }
+
+// The lab's scenarios have the faults that a person can bring about at will.
+func TestTheChainStopsAtTheFirstBrokenLink(t *testing.T) {
+	olderClaim := decode[corev1.Service](`{metadata: {name: older, namespace: ts, labels: {tailscale.com/managed: "true"},
+  annotations: {tailscale.com/magic-dnsname: ` + ledger + `, tailbridge/parent: svc/depot/ledger}}, spec: {clusterIP: None}}`)
+	for name, tc := range map[string]damage{
+		"nothing is wrong":  {func(*snapshot) {}, "", ""},
+		"no operator runs":  {stopOperators, "operators:warning cluster DNS:warning", "none has renewed"},
+		"not watched":       {operatorArgs("--watch-namespaces", "depot"), "annotation:fault", "watchNamespaces"},
+		"no default class":  {operatorArgs("--proxy-default-class=small"), "class:fault", "ProxyClass small does not exist"},
+		"target is offline": {func(s *snapshot) { s.tailnet.devices[1].Online = false }, "target:fault", "offline"},
+		"another tailnet":   {func(s *snapshot) { s.tailnet.devices[1].Name = "ledger.other-owl.ts.net" }, "target:fault", "did you mean ledger.other-owl.ts.net?"},
+		"a Tailscale Service": {func(s *snapshot) {
+			s.tailnet.devices[1].Name, s.tailnet.services = "x.amber-fox.ts.net", []string{"ledger"}
+		}, "", ""},
+		"Pod is not ready":     {func(s *snapshot) { s.pods[0].Status.Conditions = nil }, "Pod:fault", "kubectl -n ts logs proxy-0"},
+		"device was removed":   {func(s *snapshot) { s.tailnet.devices = s.tailnet.devices[1:] }, "device:fault", "removed from the tailnet"},
+		"device is offline":    {func(s *snapshot) { s.tailnet.devices[0].Online = false }, "device:fault", "shop-ledger.amber-fox.ts.net is offline"},
+		"login failed":         {func(s *snapshot) { s.secrets[0].Data["reissue_authkey"] = nil }, "device:fault", "has not logged in"},
+		"Secrets are hidden":   {func(s *snapshot) { s.secrets, s.secretsErr = nil, errors.New("forbidden") }, "device:warning", "forbidden"},
+		"no endpoint":          {func(s *snapshot) { s.slices[0].Endpoints[0].Conditions.Ready = new(false) }, "endpoints:fault", "no ready endpoint"},
+		"externalName reverts": {func(s *snapshot) { s.services[0].Spec.ExternalName = "pending.invalid" }, "endpoints:fault", "sync tool"},
+		"an unhandled edit": {func(s *snapshot) {
+			s.services[0].Generation, s.services[0].Status.Conditions[0].ObservedGeneration = 2, 1
+		}, "status:fault", "latest change"},
+		"no DNSConfig":       {func(s *snapshot) { s.dnsConfigs = nil }, "nameserver:fault", "no DNSConfig"},
+		"another zone":       {func(s *snapshot) { s.dnsConfigs[0].Spec.Nameserver.Zones = []string{"mesh.example"} }, "record:fault", "spec.nameserver.zones"},
+		"a dead older claim": {func(s *snapshot) { s.services = append(s.services, olderClaim...) }, "record:fault", "Service depot/ledger"},
+		"a stale replica":    {func(s *snapshot) { s.answers = append(s.answers, answer{pod: "nameserver-b"}) }, "record:fault", "nameserver-b answers []"},
+		"no port-forward":    {func(s *snapshot) { s.answers[0].err = errors.New("forbidden") }, "record:warning", "forbidden"},
+	} {
+		s := healthy()
+		tc.do(s)
+		p, _ := s.find("shop/ledger")
+		if amiss, text := summary(s.chain(p)); amiss != tc.amiss || !strings.Contains(text, tc.words) {
+			t.Errorf("%s: got %q, want %q and %q in:\n%s", name, amiss, tc.amiss, tc.words, text)
+		}
+	}
+}
+
+func TestOverview(t *testing.T) {
+	upstream := decode[appsv1.Deployment](`{metadata: {name: operator, namespace: ts}, spec: {replicas: 1}}`)
+	oldStyle := decode[networkingv1.Ingress](`{metadata: {name: wiki, namespace: shop, annotations: {kubernetes.io/ingress.class: tailscale}}}`)
+	connector := decode[api.Connector](`{metadata: {name: office}, status: {conditions: [{type: ConnectorReady, status: "False", message: no routes}]}}`)
+	for name, tc := range map[string]damage{
+		"nothing is wrong":      {func(*snapshot) {}, "", ""},
+		"no operator runs":      {stopOperators, "operators:fault cluster DNS:warning", "none has renewed"},
+		"the wrong namespace":   {func(s *snapshot) { s.deployments, s.leases = nil, nil }, "operators:fault", "--namespace"},
+		"both operators run":    {func(s *snapshot) { s.deployments = append(s.deployments, upstream...) }, "operators:fault", "scale deployment/operator"},
+		"a shard has no owner":  {func(s *snapshot) { s.leases[1].Spec.HolderIdentity = new("gone_x") }, "shards:fault", "dnsconfig: 0 on nobody"},
+		"no OAuth Secret":       {func(s *snapshot) { s.secrets, s.tailnet = nil, tailnetView{} }, "credentials:fault", "ts/oauth is missing"},
+		"no way to the tailnet": {func(s *snapshot) { s.tailnet.err = errors.New("no route") }, "credentials:warning", "from this machine"},
+		"no DNSConfig":          {func(s *snapshot) { s.dnsConfigs = nil }, "nameserver:warning", "no DNSConfig"},
+		"an old-style Ingress":  {func(s *snapshot) { s.ingresses = oldStyle }, "proxies:fault", "spec.ingressClassName"},
+		"an unready Connector":  {func(s *snapshot) { s.connectors = connector }, "proxies:fault", "Connector office: no routes"},
+	} {
+		s := healthy()
+		tc.do(s)
+		if amiss, text := summary(s.overview()); amiss != tc.amiss || !strings.Contains(text, tc.words) {
+			t.Errorf("%s: got %q, want %q and %q in:\n%s", name, amiss, tc.amiss, tc.words, text)
+		}
+	}
+}
+
+func TestASubjectIsFoundHoweverItIsTyped(t *testing.T) {
+	s := healthy()
+	for _, typed := range []string{"shop/ledger", " Shop/Ledger\r\n", ledger, "LEDGER.amber-fox.ts.net.", ledger + ":5432", "https://" + ledger + "/a?b", ledger + "/books"} {
+		if p, notFound := s.find(parseSubject(typed)); p == nil || p.ref.Name != "ledger" {
+			t.Errorf("%q: %+v", typed, notFound)
+		}
+	}
+	for typed, want := range map[string]string{"ledger": ledger, "legder.amber-fox.ts.net": ledger, "shop/leger": "shop/ledger", "books.amber-fox.ts.net": ""} {
+		p, notFound := s.find(parseSubject(typed))
+		if _, offered, _ := strings.Cut(notFound.Message, "did you mean "); p != nil || notFound.Status != statusFault || strings.TrimSuffix(offered, "?") != want {
+			t.Errorf("%q: got %+v, want the suggestion %q", typed, notFound, want)
+		}
+	}
+}
+
+func TestTextIsWrappedAndCannotDriveTheTerminal(t *testing.T) {
+	command := "kubectl" + strings.Repeat(" word", 30)
+	var out strings.Builder
+	if err := writeText(&out, []finding{fault("Pod", "\x1b[2J"+strings.Repeat(" word", 20), "Run:\n"+command)}); err != nil {
+		t.Fatal(err)
+	}
+	indent := "\n" + strings.Repeat(" ", margin)
+	want := "FAULT  Pod           \ufffd[2J" + strings.Repeat(" word", 14) + indent + "word" + strings.Repeat(" word", 5) + indent + "Fix: Run:" + indent + command + "\n"
+	if out.String() != want {
+		t.Errorf("got:\n%swant:\n%s", &out, want)
+	}
+}

@@ -1,0 +1,93 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tailbridge/tailbridge/api"
+)
+
+// checkNameserver counts the Pods itself, since they outlive the operator that reports on them.
+func (s *snapshot) checkNameserver() finding {
+	const check = "nameserver"
+	config := s.dnsConfig()
+	if config == nil {
+		return fault(check, "there is no DNSConfig, so Pods cannot resolve tailnet names", "Apply deploy/examples/dnsconfig.yaml, then follow docs/dns.md.")
+	}
+	notes, pods := sideNotes(config.Status.Conditions), s.nameserverPods()
+	if c := meta.FindStatusCondition(config.Status.Conditions, api.ConditionNameserverReady); c != nil && c.Status != metav1.ConditionTrue {
+		notes = append([]string{c.Message}, notes...)
+	}
+	for _, other := range s.dnsConfigs {
+		if other != config {
+			notes = append(notes, "DNSConfig "+other.Name+" is not in force")
+		}
+	}
+	subject, cause, ready := "DNSConfig "+config.Name+": ", strings.Join(notes, "; "), len(readyOf(pods))
+	if ready == 0 || config.Status.Nameserver == nil {
+		cause = cmp.Or(trouble(pods), cause, "no operator has reported on it")
+		return fault(check, subject+"no replica is serving: "+cause, s.advice(cause, "Look closer:\nkubectl -n "+s.namespace+" describe deployment "+api.NameserverName))
+	}
+	serving := fmt.Sprintf("%s%s serving at %s", subject, count(ready, "replica"), config.Status.Nameserver.IP)
+	if cause != "" {
+		return warning(check, serving+"; "+cause, s.advice(cause, ""))
+	}
+	return ok(check, serving)
+}
+
+// checkClusterDNS relies on the operator, which asks from inside a Pod as other Pods do.
+func (s *snapshot) checkClusterDNS() finding {
+	const check = "cluster DNS"
+	switch c := meta.FindStatusCondition(s.dnsConfig().Status.Conditions, api.ConditionClusterDNSReady); {
+	case c == nil || c.Status == metav1.ConditionTrue && len(s.members()) == 0:
+		return warning(check, "not known, because no operator is checking it", "")
+	case c.Status == metav1.ConditionTrue:
+		return ok(check, c.Message)
+	case c.Reason == api.ReasonClusterDNSUnreachable:
+		return fault(check, c.Message, "Check the Pods of cluster DNS, and any NetworkPolicy between them and the operator.")
+	default:
+		return fault(check, c.Message, "Make cluster DNS forward the zones, or let the operator do it with spec.clusterDNS.configure: see docs/dns.md.")
+	}
+}
+
+// checkRecord compares each replica's answer with what the record should yield.
+func (s *snapshot) checkRecord(name string) finding {
+	const check = "record"
+	zones := s.dnsConfig().Spec.Nameserver.Zones
+	if len(zones) == 0 {
+		zones = []string{api.DefaultZone}
+	}
+	if !slices.ContainsFunc(zones, func(zone string) bool {
+		return strings.HasSuffix(name, "."+strings.TrimPrefix(api.CanonicalName(zone), "."))
+	}) {
+		return fault(check, fmt.Sprintf("%s is in none of the nameserver's zones (%s)", name, strings.Join(zones, ", ")), "Add its suffix to the DNSConfig's spec.nameserver.zones.")
+	}
+	claims := s.claims(name)
+	if len(claims) == 0 {
+		return fault(check, "no record of "+name+" has been published", "See the operator's log:\n"+s.operatorLog())
+	}
+	want := parseAddresses(claims[0].Spec.ClusterIPs)
+	if claims[0].Spec.ClusterIP == corev1.ClusterIPNone {
+		want = s.readyAddresses(claims[0])
+	}
+	if holder, _ := api.ParentOf(claims[0]); len(want) == 0 {
+		return fault(check, fmt.Sprintf("%s belongs to the older claim of %s, whose proxy is not ready", name, describe(holder)),
+			"Repair or delete that one: tailbridge doctor "+holder.Namespace+"/"+holder.Name)
+	}
+	result := ok(check, fmt.Sprintf("%s %v, from %s", name, want, count(len(s.answers), "replica")))
+	for _, a := range s.answers {
+		if a.err != nil {
+			result = warning(check, fmt.Sprintf("%s should give %v, but Pod %s could not be asked: %v", name, want, a.pod, a.err), "")
+		} else if !slices.Equal(a.addresses, want) {
+			return fault(check, fmt.Sprintf("Pod %s answers %v for %s, and should answer %v", a.pod, a.addresses, name, want),
+				"Unless the proxy has just moved, that replica has lost its watch. See its log:\nkubectl -n "+s.namespace+" logs "+a.pod)
+		}
+	}
+	return result
+}

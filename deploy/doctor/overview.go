@@ -1,0 +1,125 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tailbridge/tailbridge/api"
+)
+
+func (s *snapshot) overview() []finding {
+	findings := []finding{s.checkOperators()}
+	switch {
+	case s.beforeSwitch(): // the other checks read what only our operator reports
+		return slices.Concat(findings, []finding{s.checkCredentials()}, s.checkUnserved())
+	case s.operator() == nil && len(s.members()) == 0:
+		return findings
+	}
+	findings = append(append(findings, s.checkShards()...), s.checkCredentials())
+	nameserver := s.checkNameserver()
+	if s.dnsConfig() == nil { // a cluster that only exposes Services needs none
+		nameserver.Status = statusWarning
+	}
+	if findings = append(findings, nameserver); s.dnsConfig() != nil && nameserver.Status != statusFault {
+		findings = append(findings, s.checkClusterDNS())
+	}
+	return slices.Concat(findings, s.checkProxies(), s.checkUnserved())
+}
+
+func (s *snapshot) checkProxies() (findings []finding) {
+	const check = "proxies"
+	total, ready := 0, 0
+	for _, p := range s.parents() {
+		if p.asksFor == "" && p.invalid == nil || usesTailnet(p) {
+			continue
+		}
+		total++
+		subject, cause := describe(p.ref), p.complaint()
+		switch request := s.checkRequest(p); {
+		case !s.watches(p.ref.Namespace): // it may be another installation's
+			findings = append(findings, warning(check, request.Message, request.Fix))
+		case request.Status == statusFault:
+			findings = append(findings, fault(check, request.Message, request.Fix))
+		case cause != "":
+			findings = append(findings, fault(check, subject+": "+cause, s.advice(cause, closerLook(p))))
+		default:
+			ready++
+			for _, note := range sideNotes(p.conditions) {
+				findings = append(findings, warning(check, subject+": "+note, ""))
+			}
+		}
+	}
+	return append([]finding{ok(check, fmt.Sprintf("%d of %d ready", ready, total))}, findings...)
+}
+
+func closerLook(p *parent) string {
+	if p.ref.Namespace == "" {
+		return "Look closer:\nkubectl describe " + strings.ToLower(describe(p.ref))
+	}
+	return "Look closer: tailbridge doctor " + p.ref.Namespace + "/" + p.ref.Name
+}
+
+// sideNotes returns what is amiss without stopping traffic.
+func sideNotes(conditions []metav1.Condition) (notes []string) {
+	for _, kind := range []string{
+		api.ConditionHostnameGranted, api.ConditionDNSRecordPublished, api.ConditionSettingsApplied, api.ConditionStaticEndpointsReady, api.ConditionClusterDNSConfigured,
+	} {
+		if meta.IsStatusConditionFalse(conditions, kind) {
+			notes = append(notes, meta.FindStatusCondition(conditions, kind).Message)
+		}
+	}
+	return notes
+}
+
+func usesTailnet(p *parent) bool {
+	return slices.ContainsFunc(p.conditions, func(c metav1.Condition) bool {
+		return c.Reason == api.ReasonTailnetNotServed || c.Reason == api.ReasonProxyGroupTailnetUnavailable
+	})
+}
+
+// unservedKinds are the resources of Tailscale's operator that we leave alone.
+var unservedKinds = []struct{ resource, kind, consequence string }{
+	{"recorders", "Recorder", "its Pods keep running, but edits have no effect"},
+	{"tailnets", "Tailnet", "proxies in it keep running, but edits to them have no effect"},
+	{"proxygrouppolicies", "ProxyGroupPolicy", "its admission policies stay in force, but edits have no effect"},
+	{"peerrelays", "PeerRelay", "its Pods keep running, but edits have no effect"},
+}
+
+func (s *snapshot) checkUnserved() (findings []finding) {
+	const check = "not served"
+	for _, kind := range unservedKinds {
+		for _, object := range s.unserved {
+			if object.Kind == kind.kind {
+				name := strings.TrimPrefix(object.Namespace+"/"+object.Name, "/")
+				findings = append(findings, warning(check, fmt.Sprintf("%s %s: under tailbridge %s", kind.kind, name, kind.consequence), ""))
+			}
+		}
+	}
+	inTailnet := func(ref api.Ref, tailnet string) {
+		if tailnet != "" {
+			findings = append(findings, warning(check, fmt.Sprintf("%s has spec.tailnet %s: under tailbridge it keeps running, but edits have no effect", describe(ref), tailnet), ""))
+		}
+	}
+	for _, connector := range s.connectors {
+		inTailnet(api.RefTo(api.KindConnector, connector), connector.Spec.Tailnet)
+	}
+	for _, group := range s.groups {
+		inTailnet(api.GroupRef(group.Name), group.Spec.Tailnet)
+	}
+	if upstream := s.upstream(); upstream != nil {
+		for _, variable := range []string{"APISERVER_PROXY", "AUTH_PROXY"} {
+			if mode := setting(upstream.Spec.Template.Spec, "", variable); mode != "" && mode != "false" {
+				findings = append(findings, warning(check, fmt.Sprintf("the in-process API server proxy (%s=%s) stops with Tailscale's operator", variable, mode),
+					"Before you switch, move its users to a ProxyGroup of type kube-apiserver."))
+			}
+		}
+	}
+	if len(findings) == 0 && s.upstream() != nil {
+		return []finding{ok(check, "nothing here uses a feature that tailbridge lacks")}
+	}
+	return findings
+}

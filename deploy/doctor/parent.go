@@ -1,0 +1,162 @@
+package doctor
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tailbridge/tailbridge/api"
+)
+
+// A parent is a Service, Ingress, Connector or ProxyGroup, reduced to what the checks need.
+type parent struct {
+	ref        api.Ref
+	generation int64
+	// asksFor says what it wants, and is empty if it wants no proxy.
+	asksFor string
+	invalid error
+
+	class, group, groupType string
+	// egress is the user's Service, if it leads to the tailnet.
+	egress *corev1.Service
+	target string // its MagicDNS name, if it has one
+	// backends are the Services that the tailnet reaches through it.
+	backends []string
+	// hostnames are the names that its status gives.
+	hostnames []string
+
+	conditions []metav1.Condition
+	// verdicts are the condition types that must hold, causes first. The last is always reported.
+	verdicts []string
+}
+
+func describe(ref api.Ref) string {
+	kinds := map[api.Kind]string{api.KindService: "Service", api.KindIngress: "Ingress", api.KindConnector: "Connector", api.KindProxyGroup: "ProxyGroup"}
+	return kinds[ref.Kind] + " " + strings.TrimPrefix(ref.Namespace+"/"+ref.Name, "/")
+}
+
+// workload is whose Pods carry the parent's traffic.
+func (p *parent) workload() api.Ref {
+	if p.group != "" {
+		return api.GroupRef(p.group)
+	}
+	return p.ref
+}
+
+// complaint is the operator's reason why the parent is not ready, if it is not.
+func (p *parent) complaint() string {
+	for i, kind := range p.verdicts {
+		switch c := meta.FindStatusCondition(p.conditions, kind); {
+		case c == nil && i == len(p.verdicts)-1:
+			return "no operator has reported on it"
+		case c == nil:
+		case c.ObservedGeneration != 0 && c.ObservedGeneration < p.generation:
+			return "no operator has reported on its latest change"
+		case c.Status != metav1.ConditionTrue:
+			return c.Message
+		}
+	}
+	return ""
+}
+
+// parents returns every Service and Ingress, whether or not it asks for a proxy, and every Connector and ProxyGroup.
+func (s *snapshot) parents() (all []*parent) {
+	rules, defaultClass := s.serviceRules(), setting(s.operatorPod(), "proxy-default-class", "PROXY_DEFAULT_CLASS")
+	for _, service := range s.services {
+		all = append(all, serviceParent(service, rules, defaultClass))
+	}
+	for _, ingress := range s.ingresses {
+		all = append(all, ingressParent(ingress, s.ingressClass(), defaultClass))
+	}
+	for _, c := range s.connectors {
+		all = append(all, &parent{
+			ref: api.RefTo(api.KindConnector, c), generation: c.Generation, asksFor: "routes from the tailnet", class: c.Spec.ProxyClass,
+			hostnames: hostnames(c.Status.Devices), conditions: c.Status.Conditions, verdicts: []string{api.ConditionConnectorReady},
+		})
+	}
+	for _, g := range s.groups {
+		p := &parent{
+			ref: api.GroupRef(g.Name), generation: g.Generation, asksFor: "shared " + g.Spec.Type + " proxies", class: g.Spec.ProxyClass, groupType: g.Spec.Type,
+			hostnames: append(hostnames(g.Status.Devices), parseSubject(g.Status.URL)), conditions: g.Status.Conditions,
+			verdicts: []string{api.ConditionKubeAPIServerProxyValid, api.ConditionProxyGroupReady},
+		}
+		if g.Spec.Type == api.ProxyGroupTypeKubeAPIServer {
+			p.verdicts = append(p.verdicts, api.ConditionKubeAPIServerProxyConfigured)
+		}
+		if p.class == "" {
+			p.class = defaultClass
+		}
+		all = append(all, p)
+	}
+	return all
+}
+
+func hostnames(devices []api.Device) (names []string) {
+	for _, device := range devices {
+		names = append(names, device.Hostname)
+	}
+	return names
+}
+
+func serviceParent(service *corev1.Service, rules api.ServiceRules, defaultClass string) *parent {
+	intent, err := api.ReadService(service, rules)
+	p := &parent{
+		ref: api.RefTo(api.KindService, service), generation: service.Generation, invalid: err, class: api.ClassOf(service, defaultClass), group: intent.Group,
+		conditions: service.Status.Conditions, verdicts: []string{api.ConditionProxyReady},
+	}
+	switch intent.Role {
+	case api.RoleEgress:
+		p.egress, p.target, p.groupType = service, api.CanonicalName(service.Annotations[api.AnnotationTailnetFQDN]), api.ProxyGroupTypeEgress
+		if p.asksFor = "egress to " + p.target; intent.TargetIP.IsValid() {
+			p.asksFor = "egress to " + intent.TargetIP.String()
+		}
+		if p.group != "" {
+			p.verdicts = []string{api.ConditionEgressValid, api.ConditionEgressConfigured, api.ConditionEgressReady}
+		}
+	case api.RoleExpose:
+		p.asksFor, p.backends, p.groupType = "the tailnet name "+intent.Hostname, []string{service.Name}, api.ProxyGroupTypeIngress
+		if p.group != "" {
+			p.verdicts = []string{api.ConditionIngressValid, api.ConditionIngressConfigured}
+		}
+		for _, address := range service.Status.LoadBalancer.Ingress {
+			p.hostnames = append(p.hostnames, address.Hostname)
+		}
+	}
+	return p
+}
+
+func ingressParent(ingress *networkingv1.Ingress, className, defaultClass string) *parent {
+	p := &parent{ref: api.RefTo(api.KindIngress, ingress), generation: ingress.Generation}
+	if !api.IsOurIngress(ingress, className) {
+		if ingress.Annotations["kubernetes.io/ingress.class"] == className {
+			p.invalid = errors.New("the annotation kubernetes.io/ingress.class has no effect; set spec.ingressClassName to " + className)
+		}
+		return p
+	}
+	intent, err := api.ReadIngress(ingress)
+	p.asksFor, p.invalid, p.class = fmt.Sprintf("HTTPS under the tailnet name %s", intent.Hostname), err, api.ClassOf(ingress, defaultClass)
+	p.group, p.groupType = intent.Group, api.ProxyGroupTypeIngress
+	p.conditions, p.verdicts = api.IngressConditions(ingress), []string{api.ConditionProxyReady}
+	for _, address := range ingress.Status.LoadBalancer.Ingress {
+		p.hostnames = append(p.hostnames, address.Hostname)
+	}
+	add := func(backend *networkingv1.IngressBackend) {
+		if backend != nil && backend.Service != nil {
+			p.backends = append(p.backends, backend.Service.Name)
+		}
+	}
+	add(ingress.Spec.DefaultBackend)
+	for _, rule := range ingress.Spec.Rules {
+		if rule.HTTP != nil && (rule.Host == "" || rule.Host == intent.Host) {
+			for _, path := range rule.HTTP.Paths {
+				add(&path.Backend)
+			}
+		}
+	}
+	return p
+}

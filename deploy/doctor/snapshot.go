@@ -1,0 +1,212 @@
+package doctor
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tailbridge/tailbridge/api"
+)
+
+// A snapshot is all that is known of an installation.
+type snapshot struct {
+	namespace string
+	now       time.Time // by the API server's clock, since a laptop's may be off
+
+	// From the whole cluster.
+	services   []*corev1.Service
+	ingresses  []*networkingv1.Ingress
+	connectors []*api.Connector
+	groups     []*api.ProxyGroup
+	classes    []*api.ProxyClass
+	dnsConfigs []*api.DNSConfig
+	unserved   []*metav1.PartialObjectMetadata
+
+	// From the operator's namespace.
+	deployments []*appsv1.Deployment
+	pods        []*corev1.Pod
+	leases      []*coordinationv1.Lease
+	secrets     []*corev1.Secret
+	secretsErr  error // why there are none
+
+	tailnet tailnetView
+
+	// For one chain: the slices of its namespace and the operator's, and what
+	// each nameserver replica says about its record.
+	slices  []*discoveryv1.EndpointSlice
+	answers []answer
+}
+
+type answer struct {
+	pod       string
+	addresses []netip.Addr // sorted
+	err       error
+}
+
+// named returns nil if there is no such object.
+func named[T metav1.Object](objects []T, namespace, name string) (found T) {
+	if i := slices.IndexFunc(objects, func(o T) bool { return o.GetNamespace() == namespace && o.GetName() == name }); i >= 0 {
+		return objects[i]
+	}
+	return found
+}
+
+func childrenOf[T metav1.Object](s *snapshot, objects []T, parent api.Ref) []T {
+	return slices.DeleteFunc(slices.Clone(objects), func(o T) bool {
+		ref, _ := api.ParentOf(o)
+		// A Pod has only labels, in which a long name is shortened.
+		ref.Name = api.LabelValue(ref.Name)
+		return o.GetNamespace() != s.namespace || ref != api.Ref{Kind: parent.Kind, Namespace: parent.Namespace, Name: api.LabelValue(parent.Name)}
+	})
+}
+
+func isOperator(object metav1.Object) bool {
+	return object.GetLabels()["app.kubernetes.io/name"] == "tailbridge" && object.GetLabels()["app.kubernetes.io/component"] == "operator"
+}
+
+// operator returns our Deployment, or nil.
+func (s *snapshot) operator() *appsv1.Deployment {
+	if i := slices.IndexFunc(s.deployments, func(d *appsv1.Deployment) bool { return isOperator(d) }); i >= 0 {
+		return s.deployments[i]
+	}
+	return nil
+}
+
+// upstream returns the Deployment of Tailscale's operator if that is meant to run, or nil.
+func (s *snapshot) upstream() *appsv1.Deployment {
+	if d := named(s.deployments, s.namespace, "operator"); d != nil && *d.Spec.Replicas > 0 {
+		return d
+	}
+	return nil
+}
+
+// operatorPod is the Pod spec of our operator, or before a switch of Tailscale's.
+func (s *snapshot) operatorPod() corev1.PodSpec {
+	if d := cmp.Or(s.operator(), s.upstream()); d != nil {
+		return d.Spec.Template.Spec
+	}
+	return corev1.PodSpec{}
+}
+
+// setting returns what an operator is given by a flag, else by a variable.
+func setting(pod corev1.PodSpec, flag, variable string) string {
+	var fromFlag, fromVariable string
+	for _, container := range pod.Containers {
+		for _, env := range container.Env {
+			if env.Name == variable {
+				fromVariable = env.Value
+			}
+		}
+		for i, arg := range container.Args {
+			switch name, value, joined := strings.Cut(arg, "="); {
+			case name != "--"+flag:
+			case joined:
+				fromFlag = value
+			case i+1 < len(container.Args) && !strings.HasPrefix(container.Args[i+1], "-"):
+				fromFlag = container.Args[i+1]
+			default:
+				fromFlag = "true"
+			}
+		}
+	}
+	return strings.TrimSpace(cmp.Or(fromFlag, fromVariable))
+}
+
+func (s *snapshot) serviceRules() (rules api.ServiceRules) {
+	rules.DefaultLoadBalancer, _ = strconv.ParseBool(setting(s.operatorPod(), "default-load-balancer", "OPERATOR_DEFAULT_LOAD_BALANCER"))
+	for _, config := range s.dnsConfigs {
+		rules.Zones = append(rules.Zones, config.Spec.Nameserver.Zones...)
+	}
+	return rules
+}
+
+func (s *snapshot) ingressClass() string {
+	return cmp.Or(setting(s.operatorPod(), "ingress-class-name", "OPERATOR_INGRESS_CLASS_NAME"), "tailscale")
+}
+
+func (s *snapshot) watches(namespace string) bool {
+	watched := strings.ReplaceAll(setting(s.operatorPod(), "watch-namespaces", ""), " ", "")
+	return namespace == "" || watched == "" || slices.Contains(strings.Split(watched, ","), namespace)
+}
+
+// dnsConfig returns the one in force, or nil.
+func (s *snapshot) dnsConfig() *api.DNSConfig {
+	live := slices.DeleteFunc(slices.Clone(s.dnsConfigs), func(c *api.DNSConfig) bool { return c.DeletionTimestamp != nil })
+	if len(live) == 0 {
+		return nil
+	}
+	return slices.MinFunc(live, func(a, b *api.DNSConfig) int { return api.CompareClaims(a, b) })
+}
+
+// claims returns the Services that are records of a name, the winner first.
+func (s *snapshot) claims(name string) []*corev1.Service {
+	claims := slices.DeleteFunc(slices.Clone(s.services), func(service *corev1.Service) bool {
+		return service.Namespace != s.namespace || !api.IsManaged(service) || service.DeletionTimestamp != nil || recordName(service) != name
+	})
+	slices.SortFunc(claims, func(a, b *corev1.Service) int { return api.CompareClaims(a, b) })
+	return claims
+}
+
+func recordName(service *corev1.Service) string {
+	return api.CanonicalName(service.Annotations[api.AnnotationDNSName])
+}
+
+// readyAddresses returns a Service's ready endpoints, sorted.
+func (s *snapshot) readyAddresses(service *corev1.Service) []netip.Addr {
+	var texts []string
+	for _, slice := range s.slices {
+		if slice.Namespace != service.Namespace || slice.Labels[discoveryv1.LabelServiceName] != service.Name {
+			continue
+		}
+		for _, endpoint := range slice.Endpoints {
+			if ready := endpoint.Conditions.Ready; ready == nil || *ready {
+				texts = append(texts, endpoint.Addresses...)
+			}
+		}
+	}
+	return parseAddresses(texts)
+}
+
+func parseAddresses(texts []string) (addresses []netip.Addr) {
+	for _, text := range texts {
+		if address, err := netip.ParseAddr(text); err == nil {
+			addresses = append(addresses, address)
+		}
+	}
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	return slices.Compact(addresses)
+}
+
+func (s *snapshot) nameserverPods() []*corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(s.pods), func(pod *corev1.Pod) bool { return pod.Labels["app"] != api.NameserverName })
+}
+
+func isReady(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+func readyOf(pods []*corev1.Pod) []*corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !isReady(pod) })
+}
+
+// trouble explains the first of the Pods that will not become ready by waiting.
+func trouble(pods []*corev1.Pod) string {
+	for _, pod := range pods {
+		if cause := api.PodTrouble(pod); cause != "" {
+			return "Pod " + pod.Namespace + "/" + pod.Name + " " + cause
+		}
+	}
+	return ""
+}

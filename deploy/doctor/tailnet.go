@@ -1,0 +1,122 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tailbridge/tailbridge/proxies/tailnet"
+)
+
+// tailnetView is what the Tailscale API says to the operator's OAuth client.
+type tailnetView struct {
+	asked bool
+	err   error
+	// The rest is known if it was asked without an error.
+	devices []tailnet.Device
+	// services is nil if the client may not list them, which only groups need.
+	services []string
+}
+
+func (t tailnetView) known() bool { return t.asked && t.err == nil }
+
+// credentialsSecret returns the name of the Secret that the operator reads its OAuth client from, if any.
+func (s *snapshot) credentialsSecret() string {
+	for _, volume := range s.operatorPod().Volumes {
+		if (volume.Name == "credentials" || volume.Name == "oauth") && volume.Secret != nil && len(volume.Secret.Items) == 0 {
+			return volume.Secret.SecretName
+		}
+	}
+	return ""
+}
+
+func oauthClient(secret *corev1.Secret) (id, key string, complete bool) {
+	if secret != nil {
+		id, key = strings.TrimSpace(string(secret.Data["client_id"])), strings.TrimSpace(string(secret.Data["client_secret"]))
+	}
+	return id, key, id != "" && key != ""
+}
+
+// readTailnet sends the credentials only where the operator sends them.
+func readTailnet(ctx context.Context, s *snapshot) tailnetView {
+	id, key, complete := oauthClient(named(s.secrets, s.namespace, s.credentialsSecret()))
+	if !complete || s.hidesLoginServer() {
+		return tailnetView{}
+	}
+	view := tailnetView{asked: true}
+	client, err := tailnet.NewWithSecret(setting(s.operatorPod(), "login-server", loginServerVariable), id, key)
+	if view.err = err; err != nil {
+		return view
+	}
+	if view.devices, view.err = client.Devices(ctx); view.err != nil {
+		return view
+	}
+	if services, err := client.Services(ctx); err == nil {
+		view.services = []string{}
+		for _, service := range services {
+			view.services = append(view.services, strings.TrimPrefix(service.Name, "svc:"))
+		}
+	}
+	return view
+}
+
+const loginServerVariable = "OPERATOR_LOGIN_SERVER"
+
+// hidesLoginServer reports whether the operator may take its server from a source that we do not read.
+func (s *snapshot) hidesLoginServer() bool {
+	return slices.ContainsFunc(s.operatorPod().Containers, func(c corev1.Container) bool {
+		return len(c.EnvFrom) > 0 || slices.ContainsFunc(c.Env, func(e corev1.EnvVar) bool { return e.Name == loginServerVariable && e.ValueFrom != nil })
+	})
+}
+
+const credentialsFix = "Put a valid OAuth client's client_id and client_secret in the operator's Secret (chart values oauth.clientId and oauth.clientSecret). No restart is needed."
+
+func (s *snapshot) checkCredentials() finding {
+	const check = "credentials"
+	name := s.credentialsSecret()
+	_, _, complete := oauthClient(named(s.secrets, s.namespace, name))
+	refusal, _ := errors.AsType[*tailnet.Error](s.tailnet.err)
+	switch {
+	case s.tailnet.known():
+		return ok(check, fmt.Sprintf("the Tailscale API accepts the OAuth client in Secret %s/%s, and lists %s", s.namespace, name, count(len(s.tailnet.devices), "device")))
+	case refusal != nil && refusal.Status == http.StatusForbidden:
+		return fault(check, refusal.Error(), "Give the OAuth client the write scopes for devices and auth keys.")
+	case refusal != nil && (refusal.Status == http.StatusUnauthorized || refusal.Status == http.StatusBadRequest):
+		return fault(check, fmt.Sprintf("%v in Secret %s/%s", refusal, s.namespace, name), credentialsFix)
+	case name != "" && s.secretsErr == nil && !complete:
+		return fault(check, fmt.Sprintf("Secret %s/%s is missing, or lacks client_id or client_secret", s.namespace, name), credentialsFix)
+	case s.tailnet.asked:
+		return warning(check, fmt.Sprintf("not tried, because from this machine %v", s.tailnet.err), "")
+	case name != "" && s.secretsErr != nil:
+		return warning(check, fmt.Sprintf("not tried: %v", s.secretsErr), "")
+	}
+	return ok(check, "not tried from here; a proxy's condition says so if they are refused")
+}
+
+func (t tailnetView) device(id string) *tailnet.Device {
+	if i := slices.IndexFunc(t.devices, func(d tailnet.Device) bool { return d.ID == id }); i >= 0 {
+		return &t.devices[i]
+	}
+	return nil
+}
+
+// names returns the MagicDNS names of devices, and of Tailscale Services under each of the devices' suffixes.
+func (t tailnetView) names() []string {
+	var names []string
+	suffixes := map[string]bool{}
+	for _, device := range t.devices {
+		_, suffix, _ := strings.Cut(device.Name, ".")
+		names, suffixes[suffix] = append(names, device.Name), true
+	}
+	for suffix := range suffixes {
+		for _, service := range t.services {
+			names = append(names, service+"."+suffix)
+		}
+	}
+	return names
+}
