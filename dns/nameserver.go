@@ -90,6 +90,9 @@ func (o Options) serverConfig(telemetry *metrics.Telemetry) (server.Config, erro
 	if inRange := 0 <= o.QueryTraceRatio && o.QueryTraceRatio <= 1; !inRange {
 		return config, fmt.Errorf("--query-trace-ratio: %v is not between 0 and 1", o.QueryTraceRatio)
 	}
+	if o.DrainPeriod < 0 {
+		return config, fmt.Errorf("--drain-period: %s is negative", o.DrainPeriod)
+	}
 	config.Zone = zone.New(apexes, o.TTL)
 	if len(resolvers) > 0 {
 		config.Forwarder = forward.New(resolvers)

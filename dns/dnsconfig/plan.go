@@ -80,6 +80,10 @@ func (p *plan) chooseImage() error {
 		p.unapplied = append(p.unapplied, fmt.Sprintf(
 			"image names Tailscale's nameserver (%s), which cannot read this operator's records, so %s runs in its place; remove image, or set repo and tag to a tailbridge image",
 			strings.TrimSuffix(cmp.Or(repo, "tailscale/k8s-nameserver")+":"+tag, ":"), own))
+	case tag != "" && version(repo) != "":
+		return fmt.Errorf("image.repo %q has a tag or digest of its own; remove that or image.tag", repo)
+	case strings.HasPrefix(tag, "sha256:"):
+		p.image = repo + "@" + tag
 	case tag != "":
 		p.image = repo + ":" + tag
 	case version(repo) != "":

@@ -50,14 +50,12 @@ func obstacle(deployment *appsv1.Deployment, pods []*corev1.Pod) string {
 		if pod.DeletionTimestamp != nil {
 			continue
 		}
-		for _, condition := range pod.Status.Conditions {
-			if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
-				return fmt.Sprintf("Pod %s cannot be scheduled: %s", pod.Name, condition.Message)
-			}
+		if cause := api.PodTrouble(pod); cause != "" {
+			return "Pod " + pod.Name + " " + cause
 		}
 		for _, container := range pod.Status.ContainerStatuses {
-			if waiting := container.State.Waiting; waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing" {
-				return fmt.Sprintf("Pod %s cannot start: %s: %s", pod.Name, waiting.Reason, waiting.Message)
+			if exit := container.LastTerminationState.Terminated; exit != nil && !container.Ready {
+				return fmt.Sprintf("Pod %s has exited (%s); see its log", pod.Name, exit.Reason)
 			}
 		}
 	}

@@ -1,0 +1,97 @@
+package dnsconfig_test
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/miekg/dns"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tailbridge/tailbridge/api"
+	"github.com/tailbridge/tailbridge/lab/rig"
+)
+
+// A resolver stands in for cluster DNS. The lab has the real one.
+type resolver struct {
+	flag   string
+	target atomic.Pointer[string] // where it forwards; nil denies every name
+	server *dns.Server
+}
+
+func newResolver(t *testing.T) *resolver {
+	conn, err := net.ListenPacket("udp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { conn.Close() })
+	r := &resolver{flag: "--cluster-dns-address=" + conn.LocalAddr().String()}
+	r.server = &dns.Server{PacketConn: conn, Handler: r}
+	go func() { _ = r.server.ActivateAndServe() }()
+	return r
+}
+
+func (r *resolver) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
+	reply := new(dns.Msg).SetRcode(query, dns.RcodeNameError)
+	if target := r.target.Load(); target != nil {
+		if reply, _ = dns.Exchange(query, *target); reply == nil {
+			return
+		}
+	}
+	_ = w.WriteMsg(reply) // the operator asks again
+}
+
+func TestClusterDNSIsAsked(t *testing.T) {
+	clusterDNS := newResolver(t)
+	f := newFixture(t, rig.Options{Flags: []string{clusterDNS.flag}})
+	config := f.config("dns", `{nameserver: {zones: [ts.net, mesh.example]}, clusterDNS: {configure: true}}`)
+	config.Await(api.ConditionClusterDNSConfigured, "False", api.ReasonClusterDNSNotPermitted, "clusterDNS.configMap")
+	config.Await(api.ConditionClusterDNSReady, "False", api.ReasonNameserverPending)
+	replica := f.startReplica()
+	f.markServing()
+	config.Await(api.ConditionClusterDNSReady, "False", api.ReasonClusterDNSNotForwarding, "ts.net:53 mesh.example:53 {\n", "forward . "+awaitAddress(config)+"\n")
+
+	clusterDNS.target.Store(&replica.Address)
+	config.Await(api.ConditionClusterDNSReady, "True")
+	config.Patch(`spec: {nameserver: {zones: [ts.net, corp.example]}, clusterDNS: null}`) // which this replica does not serve
+	config.Await(api.ConditionClusterDNSReady, "False", "answers for corp.example from")
+	config.Await(api.ConditionClusterDNSConfigured, "")
+	f.Must(clusterDNS.server.Shutdown())
+	config.Await(api.ConditionClusterDNSReady, "False", api.ReasonClusterDNSUnreachable)
+}
+
+func TestWiringYieldsToAnotherOwnerAndCleansUp(t *testing.T) {
+	const name, corefile = "kube-system/coredns", ".:53 {\n    errors\n}\n"
+	f := newFixture(t, rig.Options{Flags: []string{"--cluster-dns-config-map=" + name}, Values: []string{"clusterDNS.configMap=" + name}})
+	coreDNS := f.Applyf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: coredns, namespace: kube-system}, data: {Corefile: %q}}`, corefile)
+	set := func(text string) { coreDNS.Patch(fmt.Sprintf("data: {Corefile: %q}", text)) }
+	is := func(text string) func(*corev1.ConfigMap) error {
+		return func(c *corev1.ConfigMap) error { return equal(c.Data["Corefile"], text) }
+	}
+	config := f.config("dns", `{nameserver: {}}`)
+	config.Await(api.ConditionClusterDNSReady, "False")
+	f.Must(is(corefile)(rig.Await[corev1.ConfigMap](coreDNS, nil)))
+
+	config.Patch(`spec: {clusterDNS: {configure: true}}`)
+	config.Await(api.ConditionClusterDNSConfigured, "True")
+	wired := rig.Await[corev1.ConfigMap](coreDNS, nil).Data["Corefile"]
+	f.Must(errors.Join(equal(strings.HasPrefix(wired, corefile), true), equal(strings.Contains(wired, "forward . "+awaitAddress(config)), true)))
+	for range 3 {
+		rig.Await(coreDNS, is(wired))
+		set(corefile)
+	}
+	config.Await(api.ConditionClusterDNSConfigured, "False", api.ReasonClusterDNSReverted, name)
+	f.AssertQuiet(f.Operators[0].Restart)
+
+	set(corefile + "ts.net {\n}\n")
+	config.Patch(`spec: {nameserver: {ttl: 6s}}`)
+	config.Await(api.ConditionClusterDNSConfigured, "False", api.ReasonClusterDNSConflict)
+	set(corefile)
+	rig.Await(coreDNS, is(wired))
+	config.Delete()
+	config.AwaitGone()
+	f.Must(is(corefile)(rig.Await[corev1.ConfigMap](coreDNS, nil)))
+}
