@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/tailbridge/tailbridge/api"
+	"github.com/tailbridge/tailbridge/deploy/cleanup"
 	"github.com/tailbridge/tailbridge/deploy/doctor"
 	"github.com/tailbridge/tailbridge/dns"
 	"github.com/tailbridge/tailbridge/dns/dnsconfig"
@@ -35,6 +36,7 @@ type commandLine struct {
 
 	Serve   serveCommand   `cmd:"" default:"withargs" help:"Run the operator or the nameserver. This is the default command."`
 	Doctor  doctorCommand  `cmd:"" help:"Say what is wrong with the installation, or with one name, and what to do. Changes nothing."`
+	Cleanup cleanupCommand `cmd:"" help:"List what an installation left in the cluster and the tailnet, and remove it with --remove."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 
@@ -102,6 +104,14 @@ type doctorCommand struct{ doctor.Command }
 
 func (c doctorCommand) Run(ctx context.Context, cluster clusterFlags) error {
 	return c.Command.Run(ctx, os.Stdout, cluster.config, cluster.namespace())
+}
+
+type cleanupCommand struct {
+	Options cleanup.Options `embed:""`
+}
+
+func (c *cleanupCommand) Run(ctx context.Context, cluster clusterFlags) error {
+	return cleanup.Run(ctx, c.Options, os.Stdout, cluster.namespace(), cluster.config)
 }
 
 type versionCommand struct{}

@@ -65,6 +65,18 @@ func ParseTags(list string) ([]string, error) {
 	return slices.Compact(tags), nil
 }
 
+// ParseInstallationTag reads the flag --installation-tag, which may be empty.
+func ParseInstallationTag(text string) (string, error) {
+	if strings.TrimSpace(text) == "" {
+		return "", nil
+	}
+	tags, err := ParseTags(text)
+	if err != nil || len(tags) != 1 {
+		return "", fmt.Errorf("--installation-tag: %q is not one tag, such as tag:cluster-east", text)
+	}
+	return tags[0], nil
+}
+
 // tagsOf returns nil when the default tags apply.
 func tagsOf(object metav1.Object) ([]string, error) {
 	list, set := object.GetAnnotations()[AnnotationTags]

@@ -56,12 +56,8 @@ func (o Options) settings(namespace string) (site.Settings, error) {
 	if settings.DefaultTags, err = api.ParseTags(o.ProxyTags); err != nil {
 		return settings, fmt.Errorf("--proxy-tags: %w", err)
 	}
-	if strings.TrimSpace(o.InstallationTag) != "" {
-		tags, err := api.ParseTags(o.InstallationTag)
-		if err != nil || len(tags) != 1 {
-			return settings, fmt.Errorf("--installation-tag: %q is not one tag, such as tag:cluster-east", o.InstallationTag)
-		}
-		settings.InstallationTag = tags[0]
+	if settings.InstallationTag, err = api.ParseInstallationTag(o.InstallationTag); err != nil {
+		return settings, err
 	}
 	switch mode := api.CanonicalName(o.APIServerProxy); {
 	case mode != "" && mode != "false":

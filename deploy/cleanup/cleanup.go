@@ -17,37 +17,31 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/tailnet"
 )
 
-// Command is the flags of `tailbridge cleanup`.
-type Command struct {
-	Remove         bool          `help:"Remove what is listed. Without it nothing changes."`
-	FinalizersOnly bool          `xor:"scope" help:"Only release finalizers, which needs no Tailscale credentials and leaves the proxies running."`
-	NoCluster      bool          `xor:"scope" help:"The cluster is gone: find its devices by --installation-tag and its Tailscale Services by --operator-id."`
-	OperatorID     string        `placeholder:"ID" help:"The installation's ID in the owner annotation of Tailscale Services (default: the one stored in the cluster)."`
-	Timeout        time.Duration `default:"10m" help:"When to give up. Running the command again carries on."`
-}
+// Options are the flags of `tailbridge cleanup`.
+type Options struct {
+	Remove          bool          `help:"Remove what is listed. Without it nothing changes."`
+	FinalizersOnly  bool          `xor:"scope" help:"Only release finalizers, which needs no Tailscale credentials and leaves the proxies running."`
+	NoCluster       bool          `xor:"scope" help:"The cluster is gone: find its devices by --installation-tag and its Tailscale Services by --operator-id."`
+	InstallationTag string        `placeholder:"TAG" help:"Count offline devices with this tag as the installation's, too."`
+	OperatorID      string        `placeholder:"ID" help:"The installation's ID in the owner annotation of Tailscale Services (default: the one stored in the cluster)."`
+	Timeout         time.Duration `default:"10m" help:"When to give up. Running the command again carries on."`
 
-// Installation says which one to clean up after, and how to reach it.
-type Installation struct {
-	// Cluster is not called with --no-cluster.
-	Cluster   func() (*rest.Config, error)
-	Namespace string
-	Tag       string
-	Tailnet   tailnet.Options
+	Tailnet tailnet.Options `embed:""`
 }
 
 // A run is one use of the command.
 type run struct {
-	Command
-	tag     string
+	Options
 	cluster *cluster        // nil with --no-cluster
 	tailnet *tailnet.Client // nil with --finalizers-only
 }
 
 // Run prints a line for each leftover, and with --remove removes those that are proven to be the installation's.
-func (c Command) Run(ctx context.Context, out io.Writer, installation Installation) error {
-	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+// It does not call config with --no-cluster.
+func Run(ctx context.Context, options Options, out io.Writer, namespace string, config func() (*rest.Config, error)) error {
+	ctx, cancel := context.WithTimeout(ctx, options.Timeout)
 	defer cancel()
-	r, err := c.connect(installation)
+	r, err := connect(options, namespace, config)
 	if err != nil {
 		return err
 	}
@@ -61,7 +55,7 @@ func (c Command) Run(ctx context.Context, out io.Writer, installation Installati
 	switch {
 	case planned.changes() == 0:
 		fmt.Fprintln(out, "Nothing to remove.")
-	case !c.Remove:
+	case !options.Remove:
 		fmt.Fprintf(out, "Nothing was changed. --remove carries out %d of these.\n", planned.changes())
 	default:
 		if err := r.carryOut(ctx, out, planned); err != nil {
@@ -72,34 +66,29 @@ func (c Command) Run(ctx context.Context, out io.Writer, installation Installati
 	return nil
 }
 
-func (c Command) connect(installation Installation) (r *run, err error) {
-	c.OperatorID = strings.TrimSpace(c.OperatorID)
-	r = &run{Command: c}
-	if strings.TrimSpace(installation.Tag) != "" {
-		tags, err := api.ParseTags(installation.Tag)
-		if err != nil || len(tags) != 1 {
-			return nil, fmt.Errorf("--installation-tag takes one tag, such as tag:k8s-lisbon, not %q", installation.Tag)
-		}
-		r.tag = tags[0]
+func connect(options Options, namespace string, config func() (*rest.Config, error)) (r *run, err error) {
+	r = &run{Options: options}
+	r.OperatorID = strings.TrimSpace(r.OperatorID)
+	if r.InstallationTag, err = api.ParseInstallationTag(r.InstallationTag); err != nil {
+		return nil, err
 	}
-	if c.NoCluster && r.tag == "" && c.OperatorID == "" {
+	if r.NoCluster && r.InstallationTag == "" && r.OperatorID == "" {
 		return nil, errors.New("--no-cluster needs --installation-tag or --operator-id: nothing else in a tailnet proves which cluster made it")
 	}
-	if !c.FinalizersOnly {
-		if r.tailnet, err = tailnet.New(installation.Tailnet, nil); err != nil {
+	if !r.FinalizersOnly {
+		if r.tailnet, err = tailnet.New(r.Tailnet, nil); err != nil {
 			return nil, fmt.Errorf("%w (--finalizers-only needs none)", err)
 		}
 	}
-	if !c.NoCluster {
-		config, err := installation.Cluster()
-		if err != nil {
-			return nil, err
-		}
-		if r.cluster, err = newCluster(config, installation.Namespace); err != nil {
-			return nil, err
-		}
+	if r.NoCluster {
+		return r, nil
 	}
-	return r, nil
+	access, err := config()
+	if err != nil {
+		return nil, err
+	}
+	r.cluster, err = newCluster(access, namespace)
+	return r, err
 }
 
 func (r *run) plan(ctx context.Context) (steps, error) {
@@ -116,7 +105,7 @@ func (r *run) survey(ctx context.Context) (found findings, err error) {
 			return found, err
 		}
 	}
-	found.tag, found.finalizersOnly = r.tag, r.FinalizersOnly
+	found.tag, found.finalizersOnly = r.InstallationTag, r.FinalizersOnly
 	if r.OperatorID != "" {
 		found.operatorID = r.OperatorID
 	}

@@ -29,26 +29,26 @@ func TestMain(m *testing.M) { rig.Main(m) }
 // cluster, so tests that share the API server run one at a time.
 type site struct {
 	*testing.T
-	server       *apiserver.Server
-	admin        *standin.Admin
-	installation Installation
+	server         *apiserver.Server
+	admin          *standin.Admin
+	namespace, tag string
+	credentials    tailnet.Options
 }
 
 func newSite(t *testing.T, namespace string) *site {
 	stand, err := standin.Listen("127.0.0.1:0")
-	s := &site{T: t}
+	s := &site{T: t, namespace: namespace}
 	s.must(err)
 	t.Cleanup(func() { stand.Close() })
 	s.admin = stand.Admin()
 	dir := t.TempDir()
-	s.installation = Installation{Namespace: namespace, Tailnet: tailnet.Options{
+	s.credentials = tailnet.Options{
 		LoginServer: stand.URL, ClientIDFile: filepath.Join(dir, "id"), ClientSecretFile: filepath.Join(dir, "secret"),
-	}}
+	}
 	s.must(os.WriteFile(filepath.Join(dir, "id"), []byte(standin.ClientID), 0o600))
 	s.must(os.WriteFile(filepath.Join(dir, "secret"), []byte(standin.ClientSecret), 0o600))
 	if namespace != "" {
 		s.server = rig.SharedServer(t)
-		s.installation.Cluster = func() (*rest.Config, error) { return s.server.Config, nil }
 		s.apply("{apiVersion: v1, kind: Namespace, metadata: {name: %s}}", namespace)
 	}
 	return s
@@ -63,7 +63,7 @@ func (s *site) must(err error) {
 
 func (s *site) apply(format string, args ...any) {
 	s.Helper()
-	_, err := s.server.Manifests.Apply(s.Context(), s.installation.Namespace, fmt.Appendf(nil, format, args...))
+	_, err := s.server.Manifests.Apply(s.Context(), s.namespace, fmt.Appendf(nil, format, args...))
 	s.must(err)
 }
 
@@ -114,7 +114,7 @@ func (s *site) inTailnet() (names []string) {
 
 // inCluster lists the namespace, with each object's finalizers.
 func (s *site) inCluster() (names []string) {
-	c, err := newCluster(s.server.Config, s.installation.Namespace)
+	c, err := newCluster(s.server.Config, s.namespace)
 	s.must(err)
 	objects, err := c.list(s.Context(), c.namespace, childResources...)
 	s.must(err)
@@ -124,16 +124,16 @@ func (s *site) inCluster() (names []string) {
 	return names
 }
 
-func (s *site) run(command Command) (string, error) {
+func (s *site) run(options Options) (string, error) {
 	var out strings.Builder
-	command.Timeout = rig.Patience
-	err := command.Run(s.Context(), &out, s.installation)
+	options.Timeout, options.InstallationTag, options.Tailnet = rig.Patience, s.tag, s.credentials
+	err := Run(s.Context(), options, &out, s.namespace, func() (*rest.Config, error) { return s.server.Config, nil })
 	return regexp.MustCompile(` +`).ReplaceAllString(out.String(), " "), err
 }
 
-func (s *site) succeeds(command Command, lines ...string) {
+func (s *site) succeeds(options Options, lines ...string) {
 	s.Helper()
-	out, err := s.run(command)
+	out, err := s.run(options)
 	s.must(err)
 	for _, line := range lines {
 		if !strings.Contains(out, line) {
@@ -142,9 +142,9 @@ func (s *site) succeeds(command Command, lines ...string) {
 	}
 }
 
-func (s *site) fails(command Command, want string) {
+func (s *site) fails(options Options, want string) {
 	s.Helper()
-	if _, err := s.run(command); err == nil || !strings.Contains(err.Error(), want) {
+	if _, err := s.run(options); err == nil || !strings.Contains(err.Error(), want) {
 		s.Errorf("got %v, want an error with %q", err, want)
 	}
 }
@@ -158,7 +158,7 @@ func (s *site) expect(got []string, want ...string) {
 
 func TestRemovesOnlyWhatIsProvenAndOnlyWhenTold(t *testing.T) {
 	s := newSite(t, "uninstalled")
-	s.installation.Tag = " Tag:lisbon\n"
+	s.tag = " Tag:lisbon\n"
 	s.proxy("wiki", api.KindService)
 	s.device("wiki", "tag:k8s") // the same name and tags prove nothing
 	s.device("stray", "tag:k8s", "tag:lisbon")
@@ -179,7 +179,7 @@ func TestRemovesOnlyWhatIsProvenAndOnlyWhenTold(t *testing.T) {
 	s.apply("{apiVersion: v1, kind: Service, metadata: {name: wiki, finalizers: [%s, example.com/hold]}, spec: {clusterIP: None}}", api.Finalizer)
 
 	devices, objects := s.inTailnet(), s.inCluster()
-	s.succeeds(Command{},
+	s.succeeds(Options{},
 		"remove device wiki.lab.ts.net its ID is in the Secret wiki-0",
 		"remove device stray.lab.ts.net it has tag:lisbon",
 		"release Tailscale Service svc:shared",
@@ -189,11 +189,11 @@ func TestRemovesOnlyWhatIsProvenAndOnlyWhenTold(t *testing.T) {
 	s.expect(s.inTailnet(), devices...)
 	s.expect(s.inCluster(), objects...)
 
-	s.succeeds(Command{Remove: true}, "Done.")
+	s.succeeds(Options{Remove: true}, "Done.")
 	s.expect(s.inTailnet(), "wiki", "recorder", "abroad", "tailscale-operator", "key tag:theirs",
 		`svc:shared kept {"ownerRefs":[{"operatorID":"them"}]}`, `svc:theirs kept {"ownerRefs":[{"operatorID":"them"}]}`, "svc:damaged kept us")
 	s.expect(s.inCluster(), "Service wiki example.com/hold", "Secret abroad-0", "Secret operator", "Secret recorder-0")
-	s.succeeds(Command{Remove: true}, "Nothing to remove.")
+	s.succeeds(Options{Remove: true}, "Nothing to remove.")
 }
 
 func TestDeviceGoesAfterItsPodEvenIfItJoinsMeanwhile(t *testing.T) {
@@ -201,7 +201,7 @@ func TestDeviceGoesAfterItsPodEvenIfItJoinsMeanwhile(t *testing.T) {
 	s.proxy("wiki", api.KindService)
 	s.apply("{apiVersion: v1, kind: Pod, metadata: {%s}, spec: {nodeName: slow, containers: [{name: c, image: i}]}}", child("wiki-0", api.KindService, "wiki"))
 	done := make(chan error)
-	go func() { _, err := s.run(Command{Remove: true}); done <- err }()
+	go func() { _, err := s.run(Options{Remove: true}); done <- err }()
 	pods := s.server.Client.CoreV1().Pods("stopping")
 	rig.Eventually(t, "the Pod's deletion", func() error {
 		if pod, err := pods.Get(t.Context(), "wiki-0", metav1.GetOptions{}); err != nil || pod.DeletionTimestamp == nil {
@@ -226,7 +226,7 @@ func TestProofOutlivesAFailure(t *testing.T) {
 		return end
 	}
 	end := inject(standin.OpDeleteDevice, http.StatusForbidden)
-	s.fails(Command{Remove: true}, "device wiki.lab.ts.net")
+	s.fails(Options{Remove: true}, "device wiki.lab.ts.net")
 	s.expect(s.inCluster(), "Secret wiki-0", "ConfigMap tailbridge-identity")
 	end()
 
@@ -234,7 +234,7 @@ func TestProofOutlivesAFailure(t *testing.T) {
 	inject(standin.OpListServices, http.StatusForbidden)
 	end = inject(standin.OpDeleteDevice, http.StatusTooManyRequests)
 	done := make(chan error)
-	go func() { _, err := s.run(Command{Remove: true}); done <- err }()
+	go func() { _, err := s.run(Options{Remove: true}); done <- err }()
 	rig.Eventually(t, "a throttled call", func() error {
 		if state, err := s.admin.State(t.Context()); err != nil || state.Count(standin.Call{Status: http.StatusTooManyRequests}) == 0 {
 			return fmt.Errorf("none yet: %w", err)
@@ -250,13 +250,13 @@ func TestCredentialsOfAnotherTailnetAreRefused(t *testing.T) {
 	s := newSite(t, "elsewhere")
 	s.device("laptop", "tag:k8s")
 	s.apply("{apiVersion: v1, kind: Secret, metadata: {%s}, stringData: {device_id: n1, device_fqdn: wiki.amber-fox.ts.net.}}", child("wiki-0", api.KindService, "wiki"))
-	s.fails(Command{Remove: true}, "the proxies joined amber-fox.ts.net, but the credentials are for lab.ts.net")
+	s.fails(Options{Remove: true}, "the proxies joined amber-fox.ts.net, but the credentials are for lab.ts.net")
 	s.expect(s.inCluster(), "Secret wiki-0")
 }
 
 func TestDowntimeIsNotRemoval(t *testing.T) {
 	s := newSite(t, "down")
-	s.installation.Tag = "tag:porto"
+	s.tag = "tag:porto"
 	s.proxy("wiki", api.KindService, "tag:porto")
 	s.device("stray", "tag:porto")
 	s.apply("{apiVersion: v1, kind: Service, metadata: {name: wiki, finalizers: [%s]}, spec: {type: LoadBalancer, loadBalancerClass: tailscale, ports: [{port: 80}]}}", api.Finalizer)
@@ -270,20 +270,20 @@ func TestDowntimeIsNotRemoval(t *testing.T) {
 		template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: i, env: [{name: OPERATOR_NAMESPACE}, {name: PROXY_IMAGE}]}]}}}}`)
 	untouched := s.inCluster()
 
-	s.succeeds(Command{Remove: true}, "keep Deployment down/tailbridge the operator is installed")
+	s.succeeds(Options{Remove: true}, "keep Deployment down/tailbridge the operator is installed")
 	s.expect(s.inTailnet(), "wiki")
 	s.expect(s.inCluster(), untouched...)
 
 	t.Log("Naming the wrong namespace does not get past that.")
 	mistaken := *s
-	mistaken.installation.Namespace = "typo"
-	mistaken.succeeds(Command{Remove: true, FinalizersOnly: true}, "an operator in another namespace", "Nothing to remove.")
+	mistaken.namespace = "typo"
+	mistaken.succeeds(Options{Remove: true, FinalizersOnly: true}, "an operator in another namespace", "Nothing to remove.")
 
 	t.Log("Once it is uninstalled, finalizers can go without credentials, and the proxy stays.")
 	s.must(s.server.Client.AppsV1().Deployments("down").Delete(t.Context(), "tailbridge", metav1.DeleteOptions{}))
-	s.installation.Tailnet = tailnet.Options{}
-	s.fails(Command{Remove: true}, "no Tailscale credentials")
-	s.succeeds(Command{Remove: true, FinalizersOnly: true})
+	s.credentials = tailnet.Options{}
+	s.fails(Options{Remove: true}, "no Tailscale credentials")
+	s.succeeds(Options{Remove: true, FinalizersOnly: true})
 	s.expect(slices.Concat(s.inTailnet(), s.inCluster()), "wiki", "Service wiki", "Secret wiki-0")
 	wiki, err := services.Get(t.Context(), "wiki", metav1.GetOptions{})
 	s.must(err)
@@ -298,15 +298,15 @@ func TestLostClusterIsFoundByItsTag(t *testing.T) {
 	s.device("books", "tag:k8s", "tag:porto") // offline too, but another cluster's
 	s.key("tag:lisbon")
 	s.service("svc:login", `{"ownerRefs":[{"operatorID":"lost"}]}`)
-	s.fails(Command{NoCluster: true, Remove: true}, "needs --installation-tag or --operator-id")
-	s.installation.Tag = "lisbon"
-	s.fails(Command{NoCluster: true, Remove: true}, "takes one tag")
+	s.fails(Options{NoCluster: true, Remove: true}, "needs --installation-tag or --operator-id")
+	s.tag = "lisbon"
+	s.fails(Options{NoCluster: true, Remove: true}, "is not one tag")
 
-	s.installation.Tag = "tag:lisbon"
+	s.tag = "tag:lisbon"
 	before := s.inTailnet()
-	s.succeeds(Command{NoCluster: true}, "remove device wiki.lab.ts.net", `keep Tailscale Service svc:login if its owner "lost" is this installation`)
+	s.succeeds(Options{NoCluster: true}, "remove device wiki.lab.ts.net", `keep Tailscale Service svc:login if its owner "lost" is this installation`)
 	s.expect(s.inTailnet(), before...)
-	s.succeeds(Command{NoCluster: true, Remove: true, OperatorID: "lost\n"})
+	s.succeeds(Options{NoCluster: true, Remove: true, OperatorID: "lost\n"})
 	s.expect(s.inTailnet(), "books")
 }
 
