@@ -34,7 +34,7 @@ var version string
 type commandLine struct {
 	Cluster clusterFlags `embed:"" group:"Cluster"`
 
-	Serve   serveCommand   `cmd:"" default:"withargs" help:"Run the operator or the nameserver. This is the default command."`
+	Serve   serveCommand   `cmd:"" default:"withargs" help:"Run as --mode=operator or --mode=nameserver. This is the default command."`
 	Doctor  doctorCommand  `cmd:"" help:"Say what is wrong with the installation, or with one name, and what to do. Changes nothing."`
 	Cleanup cleanupCommand `cmd:"" help:"List what an installation left in the cluster and the tailnet, and remove it with --remove."`
 	Version versionCommand `cmd:"" help:"Print the version."`
