@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"testing"
 
@@ -79,11 +78,8 @@ spec:
 	url := "https://" + s.FQDN("wiki") + "/home"
 	s.Eventually("the tailnet gets the page", laptop.Fetches(url, "wiki 8080 /home"))
 	s.Eventually("and so does a Pod", client.Fetches(url, "wiki 8080 /home"))
-	addresses := scenario.Addresses(annotated.AwaitPods(1)[0])
-	s.Eventually("the name leads to the proxy", client.Resolves(s.FQDN("wiki"), addresses...))
-	for _, address := range addresses {
-		s.Eventually("every published address accepts traffic", client.Connects(net.JoinHostPort(address, "443")))
-	}
+	// The proxy forwards only its Pod's first address.
+	s.Eventually("no other is published", client.Resolves(s.FQDN("wiki"), annotated.AwaitPods(1)[0].Status.PodIP))
 	labelled.AwaitTrue(api.ConditionProxyReady)
 	annotated.CheckConfined()
 	labelled.CheckConfined()

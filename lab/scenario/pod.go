@@ -70,14 +70,6 @@ func (p *Pod) Echoes(network, address string) func() error {
 	}
 }
 
-// Connects is a check that the Pod can open a TCP connection to host:port.
-func (p *Pod) Connects(address string) func() error {
-	return func() error {
-		_, err := p.Probe("connect", address)
-		return err
-	}
-}
-
 // Resolves is a check that, for the Pod, name has exactly these addresses. With none, it must not exist.
 func (p *Pod) Resolves(name string, addresses ...string) func() error {
 	return func() error {

@@ -3,7 +3,6 @@
 //
 //	probe serve                 HTTP on 80 and 8080, HTTPS on 443, TCP and UDP echo on 7 and 5432
 //	probe get URL               prints the body; verifies HTTPS
-//	probe connect ADDRESS       opens a TCP connection
 //	probe echo tcp|udp ADDRESS  sends a line and expects it back
 //	probe lookup NAME           prints the addresses, sorted
 //
