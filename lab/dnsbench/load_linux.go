@@ -21,7 +21,7 @@ const (
 	// tcpWindow divides the 128 queries after which miekg/dns closes a connection.
 	tcpWindow = 32
 	// silence is how long a server may say nothing before its queries count as lost.
-	silence = 2 * time.Second
+	silence = 5 * time.Second
 )
 
 var be = binary.BigEndian
@@ -51,7 +51,7 @@ func udpLoad(window int) load {
 		}
 		c := &udpClient{server: s, fd: fd}
 		for end := time.Now().Add(period); err == nil; {
-			if time.Now().Before(end) {
+			if time.Now().Before(end) || c.answered+c.lost+c.waiting == 0 {
 				err = c.send(window)
 			} else if c.waiting == 0 {
 				break

@@ -52,6 +52,7 @@ server:
   rrl-ratelimit: 0
   minimal-responses: yes
   username: ""
+  database: ""
   zonesdir: $DIR
   zonelistfile: $DIR/zones
   xfrdfile: ""

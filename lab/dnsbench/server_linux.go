@@ -44,12 +44,13 @@ func (p peer) start(ctx context.Context, dir string, core int) (s *server, err e
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	err = s.process.Await(ctx, func(context.Context) error {
-		return s.inside(func() error {
-			loopbackErr := raiseLoopback()
-			_, err := udpLoad(1)(s, 10*time.Millisecond)
-			return errors.Join(loopbackErr, err)
-		})
+		if err := s.inside(raiseLoopback); err != nil {
+			return err
+		}
+		_, _, err := s.measure(udpLoad(1), 10*time.Millisecond, core)
+		return err
 	})
+	s.dropped = 0 // while it was starting
 	if err != nil {
 		s.process.Kill()
 		return nil, err
