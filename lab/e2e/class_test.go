@@ -51,7 +51,7 @@ func TestClassShapesAProxyAndItsMetrics(t *testing.T) {
 	s.Eventually("its metrics can be scraped", s.Client().Fetches("http://"+name+".tailscale:9002/metrics", "tailscaled_inbound_packets_total"))
 
 	class.Patch("spec: {metrics: {serviceMonitor: {enable: true, labels: {release: mine}}}}")
-	class.AwaitFalse(api.ConditionProxyClassReady, "ServiceMonitor")
+	class.AwaitFalse(api.ConditionProxyClassReady, "servicemonitors.monitoring.coreos.com is not installed")
 	definition := s.Apply(serviceMonitorDefinition)
 	definition.AwaitTrue("Established")
 	class.AwaitTrue(api.ConditionProxyClassReady)

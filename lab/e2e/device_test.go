@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tailbridge/tailbridge/api"
 	"github.com/tailbridge/tailbridge/lab/cluster"
@@ -95,16 +98,46 @@ func TestDeviceThatNeverJoinedLeavesNoKey(t *testing.T) {
 	unused.Delete()
 	all, usable := ownKeys(s)
 	s.Must(scenario.Equal(fmt.Sprint(len(all), " keys, ", len(usable), " usable"), "1 keys, 0 usable"))
+}
 
-	// This one joins, and is deleted before it can say so in its Secret.
-	hasty := applyExposed(s, "hasty", withClass(class)...)
-	hasty.Child("Pod")
-	_, usable = ownKeys(s)
-	s.Must(scenario.Equal(len(usable), 1))
-	device, err := s.Admin.Join(s.Ctx, usable[0].Secret, s.Name("hasty"))
+func TestDeviceThatJoinedJustBeforeDeletionIsRemoved(t *testing.T) {
+	s := scenario.Shared(t)
+	service := applyExposed(s, "wiki")
+	service.AwaitTrue(api.ConditionProxyReady)
+	device := s.AwaitDevice(s.Name("wiki"))
+	pod := service.Child("Pod")
+	pod.Patch("metadata: {finalizers: [lab.test/hold]}")
+	service.Annotate(api.AnnotationExpose, "")
+	s.Eventually("the proxy has stopped", func() error { return scenario.Contains(pod.Field(".status.containerStatuses[0].state"), "terminated") })
+	// This is all that a proxy has stored at the moment when it joins.
+	secret := service.Child("Secret")
+	stored, err := scenario.Read[corev1.Secret](secret)
 	s.Must(err)
-	hasty.Delete()
-	hasty.AwaitReleased(device.ID)
+	for key := range stored.Data {
+		if key != "_machinekey" && !strings.HasPrefix(key, "cap-") {
+			secret.Patch("data: {" + key + ": null}")
+		}
+	}
+	pod.Patch("metadata: {finalizers: null}")
+	service.AwaitReleased(device.ID)
+}
+
+func TestDeviceThatCannotLogInGetsKeysAtALimitedRate(t *testing.T) {
+	s := scenario.Shared(t)
+	s.Must(s.Admin.SetPolicy(s.Ctx, s.Tag, tailnet.Policy{KeyLifetime: time.Nanosecond}))
+	service := applyExposed(s, "wiki")
+	service.AwaitFalse(api.ConditionProxyReady, "could not log in")
+	s.Eventually("a second key is made", func() error { all, _ := ownKeys(s); return scenario.Equal(len(all) >= 2, true) })
+	s.Must(s.Admin.SetPolicy(s.Ctx, s.Tag, tailnet.Policy{}))
+	service.AwaitTrue(api.ConditionProxyReady)
+	all, usable := ownKeys(s)
+	s.Must(scenario.Equal(len(usable), 0))
+	for i := 1; i < len(all); i++ {
+		// A slow machine only widens the gap.
+		if gap := all[i].Created.Sub(all[i-1].Created); gap < 10*time.Second {
+			t.Errorf("key %d came %v after the one before", i, gap)
+		}
+	}
 }
 
 func TestDeviceTakesEditedTags(t *testing.T) {

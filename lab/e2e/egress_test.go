@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"net"
 	"testing"
 	"time"
@@ -73,6 +74,27 @@ func TestEgressSaysWhatIsWrongAndRecovers(t *testing.T) {
 	late := s.Machine("late")
 	service.AwaitTrue(api.ConditionProxyReady)
 	s.Eventually("a Pod reaches the machine", s.Client().Fetches("https://"+late.Name, late.Name))
+}
+
+func TestEgressFollowsAMachineThatIsRebuilt(t *testing.T) {
+	s := scenario.Shared(t)
+	first := s.Machine("ledger")
+	service := applyEgress(s, "ledger")
+	reached := s.Client().Fetches("https://"+first.Name, first.Name)
+	s.Eventually("a Pod reaches the machine", reached)
+	proxy := service.AwaitPods(1)[0]
+	first.Close()
+	s.Eventually("the proxy has given up on the name", func() error {
+		if pods := service.Pods(); len(pods) == 0 || pods[0].UID != proxy.UID {
+			return nil // it has been replaced already
+		}
+		log, err := s.Lab.Kubectl(s.Ctx, "logs", "--namespace", cluster.Namespace, proxy.Name, "--container", "tailscale")
+		return errors.Join(err, scenario.Contains(log, "could not find Tailscale node"))
+	})
+	second := s.Machine("ledger")
+	s.Must(scenario.Equal(second.Name == first.Name && second.Addresses[0] != first.Addresses[0], true))
+	s.Eventually("and its successor, at another address", reached)
+	service.AwaitTrue(api.ConditionProxyReady)
 }
 
 func TestEgressSurvivesASyncTool(t *testing.T) {

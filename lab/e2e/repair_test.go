@@ -116,7 +116,7 @@ spec: {statefulSet: {pod: {labels: {lab.test/refuse: $ID}}}}`)
 	class.Patch("spec: {statefulSet: {pod: {nodeSelector: null, tailscaleContainer: {image: lab.test/missing:1}}}}")
 	service.AwaitFalse(api.ConditionProxyReady, "lab.test/missing:1")
 	class.Patch("spec: {statefulSet: {pod: {tailscaleContainer: {image: null}, dnsPolicy: None, dnsConfig: {nameservers: [127.0.0.1]}}}}")
-	service.AwaitFalse(api.ConditionProxyReady, "kubernetes.default.svc")
+	service.AwaitFalse(api.ConditionProxyReady, "has exited; see the log of its container tailscale")
 	class.Patch("spec: {statefulSet: null}")
 	service.AwaitTrue(api.ConditionProxyReady)
 }

@@ -166,6 +166,7 @@ func apiDevice(d *device) tailscale.Device {
 		NodeID:             d.ID,
 		Name:               d.Name,
 		Hostname:           d.Hostname,
+		MachineKey:         d.MachineKey,
 		Addresses:          []string{d.Addresses[0].String(), d.Addresses[1].String()},
 		User:               d.User,
 		Tags:               d.Tags,

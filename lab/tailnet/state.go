@@ -74,6 +74,7 @@ type Device struct {
 // Report is what a device says of itself.
 type Report struct {
 	Hostname         string
+	MachineKey       string
 	Online           bool
 	AdvertisedRoutes []netip.Prefix
 	AppConnector     bool

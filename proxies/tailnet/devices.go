@@ -19,6 +19,8 @@ type Device struct {
 	Tags      []string
 	Online    bool
 	Created   time.Time
+	// MachineKey is the public key, as "mkey:<hex>".
+	MachineKey string
 }
 
 // Device returns one device, or an error that matches [ErrNotFound].
@@ -61,12 +63,13 @@ func (c *Client) SetTags(ctx context.Context, id string, tags []string) error {
 
 func deviceFrom(device tailscale.Device) Device {
 	return Device{
-		ID:        device.NodeID,
-		Name:      device.Name,
-		Hostname:  device.Hostname,
-		Addresses: device.Addresses,
-		Tags:      device.Tags,
-		Online:    device.ConnectedToControl,
-		Created:   device.Created.Time,
+		ID:         device.NodeID,
+		Name:       device.Name,
+		Hostname:   device.Hostname,
+		Addresses:  device.Addresses,
+		Tags:       device.Tags,
+		Online:     device.ConnectedToControl,
+		Created:    device.Created.Time,
+		MachineKey: device.MachineKey,
 	}
 }

@@ -101,6 +101,7 @@ func (n *node) learn(request *tailcfg.MapRequest) {
 func (s *Server) report(n *node) {
 	s.registry.Update(n.deviceID, tailnet.Report{
 		Hostname:         n.hostinfo.Hostname,
+		MachineKey:       n.machine.String(),
 		Online:           n.online,
 		AdvertisedRoutes: n.hostinfo.RoutableIPs,
 		AppConnector:     n.hostinfo.AppConnector.EqualBool(true),

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tailbridge/tailbridge/api"
 	"github.com/tailbridge/tailbridge/proxies/internal/pod"
@@ -25,10 +26,11 @@ type Keeper struct {
 	holders func(id string) []*corev1.Secret
 
 	// What follows only saves time or calls: a restart may forget it.
-	lost      memory[api.Ref, []string] // the devices of Secrets that were deleted
-	missing   memory[string, bool]      // by device ID: absent from the last listing
-	restarted memory[string, bool]      // by device ID: its Pod was restarted to try logging in again
-	reissues  memory[string, int]       // by replica: keys given since it last logged in
+	lost      memory[api.Ref, []string]   // the devices of Secrets that were deleted
+	missing   memory[string, bool]        // by device ID: absent from the last listing
+	restarted memory[string, bool]        // by device ID: its Pod was restarted to try logging in again
+	reissues  memory[string, int]         // by replica: keys given since it last logged in
+	targets   memory[types.UID, sighting] // by egress Pod
 }
 
 // NewKeeper starts following the proxies' Secrets.
@@ -82,7 +84,7 @@ func (k *Keeper) Ensure(ctx context.Context, r Replica, want Want, recheck *site
 	if err != nil && key.fresh {
 		return r, errors.Join(err, k.Tailnet.RevokeKey(ctx, key.id))
 	}
-	return r, errors.Join(keyErr, tagsErr, err, k.reclaimGranted(ctx, r, want), k.restartIfDeleted(ctx, r))
+	return r, errors.Join(keyErr, tagsErr, err, k.reclaimGranted(ctx, r, want), k.restartIfDeleted(ctx, r), k.restartIfTargetLost(ctx, r))
 }
 
 func (k *Keeper) write(ctx context.Context, r Replica, want Want, key authKey, tags string, recheck *site.Recheck) (Replica, error) {

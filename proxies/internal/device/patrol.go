@@ -13,8 +13,8 @@ import (
 )
 
 // Patrol looks for deleted devices at intervals until ctx ends, since a running proxy need not
-// notice that its own has gone. It wakes their parents in the queue that queueOf, which may
-// return nil, gives.
+// notice that its own, or its target's, has gone. It wakes their parents in the queue that
+// queueOf, which may return nil, gives.
 func (k *Keeper) Patrol(ctx context.Context, interval time.Duration, queueOf func(api.Ref) *subsys.Queue) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
@@ -28,6 +28,7 @@ func (k *Keeper) Patrol(ctx context.Context, interval time.Duration, queueOf fun
 		k.missing.expire()
 		k.restarted.expire()
 		k.reissues.expire()
+		k.targets.expire()
 		if err := k.findMissing(ctx, queueOf); err != nil && ctx.Err() == nil {
 			k.Telemetry.Log.WarnContext(ctx, "cannot check for deleted devices", "error", err)
 		}
@@ -59,6 +60,11 @@ func (k *Keeper) findMissing(ctx context.Context, queueOf func(api.Ref) *subsys.
 			queueOf(owner).Add(owner)
 		}
 	}
+	k.findLostTargets(devices, func(owner api.Ref) {
+		if queue := queueOf(owner); queue != nil && queue.Holds(owner) {
+			queue.Add(owner)
+		}
+	})
 	return nil
 }
 

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"tailscale.com/ipn"
+	"tailscale.com/types/key"
 
 	"github.com/tailbridge/tailbridge/api"
 	"github.com/tailbridge/tailbridge/proxies/internal/site"
@@ -33,7 +35,15 @@ func (k *Keeper) Remove(ctx context.Context, r Replica, recheck *site.Recheck) e
 			return err
 		}
 	}
-	if err := errors.Join(k.Tailnet.RevokeKey(ctx, r.key().id), k.Tailnet.DeleteDevice(ctx, r.anyID())); err != nil {
+	// The key goes first, so that nothing can join after the search for the device.
+	if err := k.Tailnet.RevokeKey(ctx, r.key().id); err != nil {
+		return err
+	}
+	id, err := k.deviceOf(ctx, r)
+	if err == nil {
+		err = k.Tailnet.DeleteDevice(ctx, id)
+	}
+	if err != nil {
 		return err
 	}
 	for _, secret := range secrets {
@@ -45,6 +55,31 @@ func (k *Keeper) Remove(ctx context.Context, r Replica, recheck *site.Recheck) e
 		}
 	}
 	return nil
+}
+
+// deviceOf also finds a device whose Pod ended between joining and recording that. tailscaled
+// stores its machine key before it joins, and the API shows the public half.
+func (k *Keeper) deviceOf(ctx context.Context, r Replica) (id string, err error) {
+	const machineKey = string(ipn.MachineKeyStateKey)
+	if id = r.anyID(); id != "" || len(r.Reported(machineKey)) == 0 {
+		return id, nil
+	}
+	state, err := k.Secrets.Fetch(ctx, r.State.Namespace, r.State.Name) // the cache holds no private key
+	if err != nil {
+		return "", err
+	}
+	var private key.MachinePrivate
+	if private.UnmarshalText(state.Data[machineKey]) != nil || private.IsZero() {
+		return "", nil // no device can have joined with it
+	}
+	devices, err := k.Tailnet.Devices(ctx)
+	public := private.Public().String()
+	for _, device := range devices {
+		if device.MachineKey == public {
+			return device.ID, nil
+		}
+	}
+	return "", err
 }
 
 // noteLoss remembers the device of a deleted Secret, which held the only record of it.

@@ -7,12 +7,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"tailscale.com/kube/ingressservices"
 
+	"github.com/tailbridge/tailbridge/api"
 	"github.com/tailbridge/tailbridge/proxies/internal/site"
 )
 
 const (
 	localAddressVariable = "TS_LOCAL_ADDR_PORT"
 	targetPrefix         = "tailscale.com/operator-last-set-"
+	targetNameAnnotation = targetPrefix + "ts-tailnet-target-fqdn"
 	stagingDirectory     = "https://acme-staging-v02.api.letsencrypt.org/directory"
 )
 
@@ -88,9 +90,14 @@ func (s Spec) target() (variable, annotation, text string) {
 	case s.Kind == Egress && s.TargetIP.IsValid():
 		return "TS_TAILNET_TARGET_IP", targetPrefix + "ts-tailnet-target-ip", s.TargetIP.String()
 	case s.Kind == Egress:
-		return "TS_TAILNET_TARGET_FQDN", targetPrefix + "ts-tailnet-target-fqdn", s.TargetName + "."
+		return "TS_TAILNET_TARGET_FQDN", targetNameAnnotation, s.TargetName + "."
 	}
 	return "", "", ""
+}
+
+// TargetName returns the canonical name that a Pod leads to, if it is an egress proxy by name.
+func TargetName(pod *corev1.Pod) string {
+	return api.CanonicalName(pod.Annotations[targetNameAnnotation])
 }
 
 // IsTargetAnnotation reports whether a Pod annotation is one that repeats the target.

@@ -38,6 +38,9 @@ const (
 	slotBlock = 16
 	// groupGrace covers the egress hook's 10 s and the 25 s for which a replica withdraws its Services.
 	groupGrace = 60
+	// dedicatedGrace is short because such a proxy drains nothing and its successor waits for it.
+	// One that has lost its target ignores SIGTERM.
+	dedicatedGrace = 10
 )
 
 // Spec is what one proxy's template depends on.
@@ -74,8 +77,9 @@ func Template(spec Spec, settings *site.Settings, replicas, listenPort int) core
 			ServiceAccountName: spec.Account,
 			PriorityClassName:  settings.PriorityClass,
 			// The operator's namespace has a Service for each proxy, and each would add variables.
-			EnableServiceLinks: new(false),
-			Containers:         []corev1.Container{spec.container(settings, listenPort)},
+			EnableServiceLinks:            new(false),
+			TerminationGracePeriodSeconds: new(int64(dedicatedGrace)),
+			Containers:                    []corev1.Container{spec.container(settings, listenPort)},
 		},
 	}
 	template.Labels = labels.Merge(template.Labels, spec.Selector)
