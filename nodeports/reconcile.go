@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -47,10 +48,28 @@ func (r *reconciler) reconcile(ctx context.Context, parent api.Ref) error {
 	}
 	for _, service := range r.Services.ChildrenOf(parent) {
 		if pod := podOf(service); pod != "" && !keep.Has(pod) {
-			errs = append(errs, r.Services.Delete(ctx, service))
+			if err := r.release(ctx, service, pod); err != nil {
+				return errors.Join(append(errs, err)...)
+			}
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// release gives up a replica's port. Peers have learned it, so a cache that has yet to show the
+// StatefulSet or its class must not be the reason.
+func (r *reconciler) release(ctx context.Context, service *corev1.Service, pod string) error {
+	if cut := strings.LastIndexByte(pod, '-'); cut > 0 {
+		if err := r.StatefulSets.ConfirmCached(ctx, service.Namespace, pod[:cut]); err != nil {
+			return err
+		}
+		if set, exists := r.StatefulSets.Get(service.Namespace, pod[:cut]); exists && set.Annotations[api.AnnotationStaticEndpointsClass] != "" {
+			if err := r.ProxyClasses.ConfirmCached(ctx, "", set.Annotations[api.AnnotationStaticEndpointsClass]); err != nil {
+				return err
+			}
+		}
+	}
+	return r.Services.Delete(ctx, service)
 }
 
 func replicasOf(set *appsv1.StatefulSet) int { return int(ptr.Deref(set.Spec.Replicas, 1)) }

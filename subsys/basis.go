@@ -56,6 +56,12 @@ func (s *Store[T]) confirmVersion(ctx context.Context, parent api.Ref, version s
 	return &staleError{fmt.Errorf("%s has changed", parent)}
 }
 
+// ConfirmCached returns a stale error unless the cache is right about an object, which it may not have.
+func (s *Store[T]) ConfirmCached(ctx context.Context, namespace, name string) error {
+	ref := api.Ref{Kind: api.Kind(s.resource), Namespace: namespace, Name: name}
+	return s.confirmVersion(ctx, ref, s.cachedVersion(ref))
+}
+
 // basis is what one reconcile knows of parents. Each kind has a watch of its own, so the caches
 // can show a child and not yet the parent, or the edit, that asked for it. A resource version
 // guards only the child, which would then be removed with its device.

@@ -131,7 +131,9 @@ func (o *Operator) finish() {
 		t.Errorf("%s panicked:\n%.3000s", o.Name, text[strings.LastIndex(text[:i], "\n")+1:])
 	}
 	if t.Failed() {
-		t.Logf("end of the log of %s:\n%s", o.Name, process.Tail([]byte(text), 30))
+		// client-go names its debug levels DEBUG+n.
+		ours := slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool { return strings.Contains(line, `"level":"DEBUG+`) })
+		t.Logf("end of the log of %s:\n%s", o.Name, process.Tail([]byte(strings.Join(ours, "\n")), 30))
 	}
 }
 

@@ -1,0 +1,164 @@
+package fleet
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tailbridge/tailbridge/api"
+	"github.com/tailbridge/tailbridge/lab/rig"
+	"github.com/tailbridge/tailbridge/lab/tailnet"
+)
+
+// awaitExactState waits until the cluster and the tailnet hold what was asked
+// for and nothing else, and checks that they stay so once the operators rest.
+func (w *workload) awaitExactState() {
+	w.restoreGroups()
+	exact := func() error {
+		if err := w.allReady(); err != nil {
+			return err
+		}
+		return errors.Join(w.deletedAreGone(), w.exactChildren(), w.exactRecords(), w.exactGroupConfigs(), w.exactTailnet())
+	}
+	w.rig.Eventually("exactly the wanted objects", exact)
+	w.rig.Settle()
+	w.rig.Eventually("exactly the wanted objects, at rest", exact)
+}
+
+func same(what string, got, want []string) error {
+	if got, want = slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)); !slices.Equal(got, want) {
+		return fmt.Errorf("%s:\n got %q\nwant %q", what, got, want)
+	}
+	return nil
+}
+
+func (w *workload) deletedAreGone() error {
+	var errs []error
+	for _, s := range w.services {
+		if s.deleted {
+			errs = append(errs, gone(s.object))
+		}
+	}
+	for _, g := range w.groups {
+		if g.deleted {
+			errs = append(errs, gone(g.object))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (w *workload) exactChildren() error {
+	children := w.rig.Children()
+	var errs []error
+	for ref, sort := range w.sorts() {
+		errs = append(errs, same(fmt.Sprintf("%s (%s) has %q", ref, sort, children[ref]), kindsOf(children[ref]), w.shapes[sort]))
+		delete(children, ref)
+	}
+	if len(children) > 0 {
+		errs = append(errs, fmt.Errorf("orphans: %q", children))
+	}
+	return errors.Join(errs...)
+}
+
+// pointsAtItsProxy checks an egress Service's externalName.
+func pointsAtItsProxy(r *rig.Rig, service *corev1.Service) error {
+	name := api.RefTo(api.KindService, service).ChildName()
+	return same("the externalName of "+service.Name, []string{service.Spec.ExternalName}, []string{name + "." + r.OperatorNamespace + ".svc.cluster.local"})
+}
+
+func (w *workload) exactRecords() error {
+	children, err := w.rig.Client.CoreV1().Services(w.rig.OperatorNamespace).List(context.Background(), metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	var got, want []string
+	for _, child := range children.Items {
+		if name := child.Annotations[api.AnnotationDNSName]; name != "" {
+			got = append(got, fmt.Sprint(child.Name, " is ", api.CanonicalName(name), ", on group ", child.Labels[api.LabelProxyGroup]))
+		}
+	}
+	var errs []error
+	for _, s := range where(w.liveServices(), func(s *wantedService) bool { return s.egress }) {
+		record := fmt.Sprint(s.object.Ref().ChildName(), " is ", api.CanonicalName(s.host+"."+tailnet.Domain), ", on group ")
+		if s.group != nil {
+			record += s.group.name
+		}
+		want = append(want, record)
+		service, err := rig.Read[corev1.Service](s.object)
+		if err != nil {
+			return err
+		}
+		errs = append(errs, pointsAtItsProxy(w.rig, service))
+	}
+	return errors.Join(append(errs, same("DNS records", got, want))...)
+}
+
+func (w *workload) exactGroupConfigs() error {
+	var errs []error
+	for _, g := range w.liveGroups() {
+		config, err := rig.Read[corev1.ConfigMap](w.rig.Object("v1", "ConfigMap", g.name+"-"+g.kind+"-config"))
+		if err != nil {
+			return err
+		}
+		var entries map[string]json.RawMessage
+		if text := config.BinaryData[map[string]string{"egress": "egress-services", "ingress": "ingress-config.json"}[g.kind]]; len(text) > 0 {
+			errs = append(errs, json.Unmarshal(text, &entries))
+		}
+		var want []string
+		for _, s := range where(w.liveServices(), func(s *wantedService) bool { return s.group == g }) {
+			key := "svc:" + s.host
+			if s.egress {
+				key = w.rig.Namespace + "-" + s.name
+			}
+			if want = append(want, key); s.egress && !strings.Contains(string(entries[key]), s.host+".") {
+				errs = append(errs, fmt.Errorf("%s should lead to %s: %s", key, s.host, entries[key]))
+			}
+		}
+		errs = append(errs, same("the members of "+g.name, slices.Collect(maps.Keys(entries)), want))
+	}
+	return errors.Join(errs...)
+}
+
+func (w *workload) exactTailnet() error {
+	secrets, err := w.rig.Client.CoreV1().Secrets(w.rig.OperatorNamespace).List(context.Background(), metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	state := w.rig.TailnetState()
+	var recorded, unclaimed, services, wantServices []string
+	for _, secret := range secrets.Items {
+		if id := secret.Data["device_id"]; len(id) > 0 {
+			recorded = append(recorded, string(id))
+		}
+	}
+	for _, device := range state.Devices {
+		if !slices.Contains(recorded, device.ID) {
+			unclaimed = append(unclaimed, fmt.Sprint(device.ID, " ", device.Name, " ", device.Created.Format("15:04:05.000")))
+		}
+	}
+	for _, service := range state.Services {
+		services = append(services, service.Name)
+	}
+	proxies := 0
+	for _, g := range w.liveGroups() {
+		proxies += g.replicas
+	}
+	for _, s := range w.liveServices() {
+		if s.group == nil {
+			proxies++
+		} else if !s.egress {
+			wantServices = append(wantServices, "svc:"+s.host)
+		}
+	}
+	if len(unclaimed) > 0 || len(state.Devices) != proxies || len(recorded) != proxies {
+		return fmt.Errorf("%d proxies record %d devices, and the tailnet has %d; orphans: %q", proxies, len(recorded), len(state.Devices), unclaimed)
+	}
+	return same("Tailscale Services", services, wantServices)
+}
