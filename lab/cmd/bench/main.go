@@ -22,7 +22,7 @@ import (
 )
 
 type options struct {
-	Parts     []string `enum:"nameserver,dedicated,reaction,group,scale" default:"nameserver,dedicated,reaction,group,scale" help:"What to measure: ${enum}."`
+	Parts     []string `enum:"nameserver,nodeports,dedicated,reaction,group,scale" default:"nameserver,nodeports,dedicated,reaction,group,scale" help:"What to measure: ${enum}."`
 	Operators []string `enum:"tailscale,one,two" default:"tailscale,one,two" help:"Whom to measure: Tailscale's operator, and ours with one or two replicas."`
 	Services  int      `default:"300" help:"Services in the parts dedicated and group."`
 	Scale     int      `default:"3000" help:"Services in the part scale."`
@@ -48,8 +48,11 @@ func main() {
 		if slices.Contains(o.Parts, "nameserver") {
 			status = exitStatus(dnsbench.Run(context.Background(), os.Stdout, o.Quick))
 		}
+		if slices.Contains(o.Parts, "nodeports") {
+			status = max(status, exitStatus(nodePorts(context.Background())))
+		}
 	}
-	if slices.ContainsFunc(o.Parts, func(part string) bool { return part != "nameserver" }) {
+	if slices.ContainsFunc(o.Parts, func(part string) bool { return part != "nameserver" && part != "nodeports" }) {
 		lab := cluster.Options{Name: "bench", Bare: true, Lean: true}
 		if o.Shared {
 			lab.Name = cluster.Shared
