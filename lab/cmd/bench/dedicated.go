@@ -109,7 +109,7 @@ func (t *trial) dedicated(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := p.fill(ctx, t.options.Services, true); err != nil {
+	if err := p.fill(ctx, t.options.Services, true); err != nil || !t.options.Restarts {
 		return err
 	}
 	if err := p.interrupt(ctx, syscall.SIGTERM, "SIGTERM", 1); err != nil {

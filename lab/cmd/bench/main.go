@@ -27,6 +27,7 @@ type options struct {
 	Services  int      `default:"300" help:"Services in the parts dedicated and group."`
 	Scale     int      `default:"3000" help:"Services in the part scale."`
 	Samples   int      `default:"4" help:"Samples in the part reaction, 15 s apart."`
+	Restarts  bool     `default:"true" negatable:"" help:"End the part dedicated by interrupting the operator."`
 	Quick     bool     `help:"Shorten the part nameserver to a smoke test."`
 	Shared    bool     `help:"Use the lab that make lab runs, and wipe what is in it, instead of a new one."`
 }

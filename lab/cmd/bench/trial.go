@@ -74,7 +74,9 @@ func (t *trial) install(ctx context.Context, theirChart string) error {
 	if t.operator == theirs {
 		return upstream.Install(ctx, t.Lab, theirChart)
 	}
-	if err := t.Install(ctx, "--set", fmt.Sprintf("operatorConfig.replicas=%d,proxyConfig.defaultProxyClass=%s", t.operator.replicas, upstream.Class)); err != nil {
+	values := fmt.Sprintf("operatorConfig.replicas=%d,proxyConfig.defaultProxyClass=%s", t.operator.replicas, upstream.Class)
+	// The shared lab adds tracing and flags of its own.
+	if err := t.Install(ctx, "--set", values, "--set-json", "operatorConfig.extraEnv=[],operatorConfig.extraArgs=[]"); err != nil {
 		return err
 	}
 	return t.ApplyClass(ctx, upstream.ClassManifest)
