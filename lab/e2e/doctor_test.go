@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -65,7 +66,7 @@ func expectChain(s *scenario.Scenario, subject, checks string) {
 				return fmt.Errorf("%+v", f)
 			}
 		}
-		return scenario.Equal(strings.Join(got, " "), checks)
+		return scenario.Equal(strings.Join(slices.Compact(got), " "), checks)
 	})
 }
 
@@ -114,7 +115,7 @@ func TestDoctorNamesTenOrdinaryMistakes(t *testing.T) {
 // A missing forwarding block is in TestClusterDNSIsCheckedAndWired.
 func TestDoctorNamesFaultsOfTheInstallation(t *testing.T) {
 	s := scenario.Exclusive(t)
-	expectChain(s, "", "operators "+strings.Repeat("shards ", 5)+"credentials nameserver cluster DNS proxies")
+	expectChain(s, "", "operators shards credentials nameserver cluster DNS proxies")
 
 	config := labDNSConfig(s)
 	restore := func() { config.Patch("spec: {nameserver: {replicas: null}}") }

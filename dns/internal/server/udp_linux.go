@@ -32,7 +32,8 @@ type batchSocket struct {
 	current int // the slot being answered
 	scratch zone.Scratch
 
-	queries [batchSize][maxQuerySize]byte
+	// Buffers a whole page apart would all compete for the same few cache lines.
+	queries [batchSize][maxQuerySize + 64]byte
 	replies [batchSize][zone.MaxUDPSize]byte
 }
 

@@ -5,17 +5,31 @@ import (
 	"iter"
 	"net/netip"
 	"sync/atomic"
+	"unsafe"
 )
 
 // node is what is known about one name. It never changes once it is published.
 type node struct {
-	key key
+	next *node
+	key  key
 	// a and aaaa are whole answer sections, with owners that point at the question.
 	a, aaaa []byte
-	addrs   []netip.Addr
+	// room holds the three above if they fit, as they do for a usual name. A
+	// query's time in this package is mostly spent waiting for memory.
+	room  [104]byte
+	addrs []netip.Addr
 	// record is false for a name that exists only as an apex or as an ancestor.
 	record bool
-	next   *node
+}
+
+// before returns a copy of n, ready to be published, that is followed by next.
+func (n node) before(next *node) *node {
+	n.next = next
+	if keyEnd, aEnd := len(n.key), len(n.key)+len(n.a); aEnd+len(n.aaaa) <= len(n.room) {
+		used := append(append(append(n.room[:0], n.key...), n.a...), n.aaaa...)
+		n.key, n.a, n.aaaa = key(unsafe.String(&used[0], keyEnd)), used[keyEnd:aEnd], used[aEnd:]
+	}
+	return &n
 }
 
 // table is a hash table for one writer and any number of readers, who take no
@@ -45,15 +59,14 @@ func (t *table) get(k key) *node {
 }
 
 // put publishes n in one step, so no reader finds its name missing meanwhile.
-func (t *table) put(n *node) {
+func (t *table) put(n node) {
 	bucket := t.bucket(*t.buckets.Load(), n.key)
 	rest, replaced := without(bucket.Load(), n.key)
-	n.next = rest
-	bucket.Store(n)
+	bucket.Store(n.before(rest))
 	if !replaced {
 		t.size++
 	}
-	if t.size > len(*t.buckets.Load()) {
+	if 2*t.size > len(*t.buckets.Load()) {
 		t.grow()
 	}
 }
@@ -77,17 +90,14 @@ func without(chain *node, k key) (rest *node, found bool) {
 	if rest, found = without(chain.next, k); !found {
 		return chain, false
 	}
-	head := *chain
-	head.next = rest
-	return &head, true
+	return chain.before(rest), true
 }
 
 func (t *table) grow() {
 	larger := make([]atomic.Pointer[node], 2*len(*t.buckets.Load()))
 	for n := range t.all() {
-		bucket, moved := t.bucket(larger, n.key), *n
-		moved.next = bucket.Load()
-		bucket.Store(&moved)
+		bucket := t.bucket(larger, n.key)
+		bucket.Store(n.before(bucket.Load()))
 	}
 	t.buckets.Store(&larger)
 }

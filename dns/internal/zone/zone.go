@@ -59,7 +59,7 @@ func New(apexes []Name, ttl time.Duration) *Zone {
 		z.apexes = append(z.apexes, apex.key())
 	}
 	for _, apex := range z.apexes {
-		z.names.put(&node{key: apex})
+		z.names.put(node{key: apex})
 		z.below[apex]++ // never released: an apex always exists
 		z.holdAncestors(apex)
 	}
@@ -99,7 +99,7 @@ func (z *Zone) Set(name Name, addrs []netip.Addr) (changed bool) {
 	} else if slices.Equal(old.addrs, addrs) {
 		return false
 	}
-	n := &node{key: k, addrs: addrs, record: true}
+	n := node{key: k, addrs: addrs, record: true}
 	n.a, n.aaaa = packAddresses(addrs, z.ttl)
 	z.names.put(n)
 	return true
@@ -114,7 +114,7 @@ func (z *Zone) Remove(name Name) (changed bool) {
 		return false
 	}
 	if z.below[k] > 0 {
-		z.names.put(&node{key: k})
+		z.names.put(node{key: k})
 	} else {
 		z.names.remove(k)
 	}
@@ -139,7 +139,7 @@ func (z *Zone) holdAncestors(k key) {
 	for k = k.parent(); z.apexOf(k) != ""; k = k.parent() {
 		z.below[k]++
 		if z.names.get(k) == nil {
-			z.names.put(&node{key: k})
+			z.names.put(node{key: k})
 		}
 	}
 }
