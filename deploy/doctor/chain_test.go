@@ -60,7 +60,7 @@ func healthy() *snapshot {
 		slices: decode[discoveryv1.EndpointSlice](`{metadata: {namespace: ts, labels: {kubernetes.io/service-name: proxy}}, endpoints: [{addresses: [10.1.0.1]}]}`),
 		dnsConfigs: decode[api.DNSConfig](`{metadata: {name: dns}, status: {nameserver: {ip: 10.96.0.53},
   conditions: [{type: NameserverReady, status: "True"}, {type: ClusterDNSReady, status: "True"}]}}`),
-		tailnet: tailnetView{asked: true, services: []string{"wiki"}, devices: []tailnet.Device{{ID: "n1", Online: true}, {ID: "n2", Name: ledger, Online: true}}},
+		tailnet: tailnetView{services: []string{"wiki"}, devices: []tailnet.Device{{ID: "n1", Online: true}, {ID: "n2", Name: ledger, Online: true}}},
 		answers: []answer{{pod: "nameserver-a", addresses: []netip.Addr{netip.MustParseAddr("10.1.0.1")}}},
 	}
 }
@@ -136,7 +136,7 @@ func TestOverview(t *testing.T) {
 		"the wrong namespace":   {func(s *snapshot) { s.deployments, s.leases = nil, nil }, "operators:fault", "--namespace"},
 		"both operators run":    {func(s *snapshot) { s.deployments = append(s.deployments, upstream...) }, "operators:fault", "scale deployment/operator"},
 		"a shard has no owner":  {func(s *snapshot) { s.leases[1].Spec.HolderIdentity = new("gone_x") }, "shards:fault", "dnsconfig: 0 on nobody"},
-		"no OAuth Secret":       {func(s *snapshot) { s.secrets, s.tailnet = nil, tailnetView{} }, "credentials:fault", "ts/oauth is missing"},
+		"no OAuth Secret":       {func(s *snapshot) { s.secrets, s.tailnet = nil, tailnetView{skipped: "no Secret"} }, "credentials:fault", "ts/oauth is missing"},
 		"no way to the tailnet": {func(s *snapshot) { s.tailnet.err = errors.New("no route") }, "credentials:warning", "from this machine"},
 		"no DNSConfig":          {func(s *snapshot) { s.dnsConfigs = nil }, "nameserver:warning", "no DNSConfig"},
 		"an old-style Ingress":  {func(s *snapshot) { s.ingresses = oldStyle }, "proxies:fault", "spec.ingressClassName"},

@@ -18,6 +18,7 @@ type Command struct {
 	Subject   string        `arg:"" optional:"" name:"name" help:"A tailnet name or URL, or NAMESPACE/NAME of a Service or Ingress. Without it, the whole installation is examined."`
 	Output    string        `short:"o" default:"text" enum:"text,json" help:"Format of the report: text or json."`
 	NoTailnet bool          `help:"Do not use the operator's OAuth client to ask the Tailscale API about credentials and devices."`
+	AllowHTTP bool          `name:"allow-http" help:"Use that client even if the login server is plain HTTP. From this machine, its address may lead to another host."`
 	Timeout   time.Duration `default:"1m" help:"When to give up."`
 }
 
@@ -55,9 +56,7 @@ func (c Command) examine(ctx context.Context, connect func() (*rest.Config, erro
 	if err != nil {
 		return nil, err
 	}
-	if !c.NoTailnet {
-		s.tailnet = readTailnet(ctx, s)
-	}
+	s.tailnet = c.readTailnet(ctx, s)
 	subject := parseSubject(c.Subject)
 	if subject == "" {
 		return s.overview(), nil

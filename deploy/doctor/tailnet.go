@@ -15,15 +15,15 @@ import (
 
 // tailnetView is what the Tailscale API says to the operator's OAuth client.
 type tailnetView struct {
-	asked bool
-	err   error
+	skipped string // why it was not asked
+	err     error
 	// The rest is known if it was asked without an error.
 	devices []tailnet.Device
 	// services is nil if the client may not list them, which only groups need.
 	services []string
 }
 
-func (t tailnetView) known() bool { return t.asked && t.err == nil }
+func (t tailnetView) known() bool { return t.skipped == "" && t.err == nil }
 
 // credentialsSecret returns the name of the Secret that the operator reads its OAuth client from, if any.
 func (s *snapshot) credentialsSecret() string {
@@ -42,14 +42,23 @@ func oauthClient(secret *corev1.Secret) (id, key string, complete bool) {
 	return id, key, id != "" && key != ""
 }
 
-// readTailnet sends the credentials only where the operator sends them.
-func readTailnet(ctx context.Context, s *snapshot) tailnetView {
+// readTailnet sends the credentials only where the operator sends them. Outside
+// the cluster, only a certificate proves that an address leads to that server.
+func (c Command) readTailnet(ctx context.Context, s *snapshot) tailnetView {
 	id, key, complete := oauthClient(named(s.secrets, s.namespace, s.credentialsSecret()))
-	if !complete || s.hidesLoginServer() {
-		return tailnetView{}
+	server := tailnet.Options{LoginServer: setting(s.operatorPod(), "login-server", loginServerVariable)}.URL()
+	switch {
+	case c.NoTailnet:
+		return tailnetView{skipped: "--no-tailnet is set"}
+	case !complete:
+		return tailnetView{skipped: "they are not in a Secret"}
+	case s.hidesLoginServer():
+		return tailnetView{skipped: "the operator's login server is not in its Deployment"}
+	case !c.AllowHTTP && !strings.HasPrefix(strings.ToLower(server), "https://"):
+		return tailnetView{skipped: "the login server is plain HTTP (see --allow-http)"}
 	}
-	view := tailnetView{asked: true}
-	client, err := tailnet.NewWithSecret(setting(s.operatorPod(), "login-server", loginServerVariable), id, key)
+	var view tailnetView
+	client, err := tailnet.NewWithSecret(server, id, key)
 	if view.err = err; err != nil {
 		return view
 	}
@@ -90,12 +99,12 @@ func (s *snapshot) checkCredentials() finding {
 		return fault(check, fmt.Sprintf("%v in Secret %s/%s", refusal, s.namespace, name), credentialsFix)
 	case name != "" && s.secretsErr == nil && !complete:
 		return fault(check, fmt.Sprintf("Secret %s/%s is missing, or lacks client_id or client_secret", s.namespace, name), credentialsFix)
-	case s.tailnet.asked:
-		return warning(check, fmt.Sprintf("not tried, because from this machine %v", s.tailnet.err), "")
+	case s.tailnet.err != nil:
+		return warning(check, fmt.Sprintf("not known; from this machine, %v", s.tailnet.err), "")
 	case name != "" && s.secretsErr != nil:
 		return warning(check, fmt.Sprintf("not tried: %v", s.secretsErr), "")
 	}
-	return ok(check, "not tried from here; a proxy's condition says so if they are refused")
+	return ok(check, "not tried, since "+s.tailnet.skipped+"; a proxy's condition says so if they are refused")
 }
 
 func (t tailnetView) device(id string) *tailnet.Device {

@@ -29,7 +29,7 @@ func askDoctor(s *scenario.Scenario, subject string) []doctorFinding {
 	s.Helper()
 	program, err := doctorProgram()
 	s.Must(err)
-	cmd := exec.Command(program, append([]string{"doctor", "--kubeconfig", s.Lab.Kubeconfig, "-o", "json"}, strings.Fields(subject)...)...)
+	cmd := exec.Command(program, append([]string{"doctor", "--kubeconfig", s.Lab.Kubeconfig, "--allow-http", "-o", "json"}, strings.Fields(subject)...)...)
 	output, exitErr := cmd.Output()
 	var report struct {
 		Healthy  bool
