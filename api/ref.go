@@ -41,6 +41,15 @@ func GroupRef(name string) Ref { return Ref{Kind: KindProxyGroup, Name: name} }
 // String is "<kind>/<namespace>/<name>". It is stored in AnnotationParent and hashed into names and shards.
 func (r Ref) String() string { return string(r.Kind) + "/" + r.Namespace + "/" + r.Name }
 
+// ParseRef reads what String wrote.
+func ParseRef(text string) (Ref, bool) {
+	parts := strings.Split(text, "/")
+	if len(parts) != 3 {
+		return Ref{}, false
+	}
+	return Ref{Kind: Kind(parts[0]), Namespace: parts[1], Name: parts[2]}, true
+}
+
 // Labels returns the labels of the parent's children.
 func (r Ref) Labels() map[string]string {
 	labels := map[string]string{
@@ -80,8 +89,8 @@ func IsManaged(object metav1.Object) bool {
 
 // ParentOf returns the parent of a child made by tailbridge or by Tailscale's operator.
 func ParentOf(child metav1.Object) (Ref, bool) {
-	if parts := strings.Split(child.GetAnnotations()[AnnotationParent], "/"); len(parts) == 3 {
-		return Ref{Kind: Kind(parts[0]), Namespace: parts[1], Name: parts[2]}, true
+	if parent, ok := ParseRef(child.GetAnnotations()[AnnotationParent]); ok {
+		return parent, true
 	}
 	labels := child.GetLabels()
 	parent := Ref{Kind: Kind(labels[LabelParentKind]), Namespace: labels[LabelParentNamespace], Name: labels[LabelParentName]}

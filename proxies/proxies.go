@@ -6,6 +6,7 @@ import (
 
 	"github.com/tailbridge/tailbridge/api"
 	"github.com/tailbridge/tailbridge/proxies/internal/class"
+	"github.com/tailbridge/tailbridge/proxies/internal/group"
 	"github.com/tailbridge/tailbridge/proxies/internal/group/report"
 	"github.com/tailbridge/tailbridge/proxies/internal/parent"
 	"github.com/tailbridge/tailbridge/proxies/internal/site"
@@ -31,6 +32,7 @@ func Register(ctx context.Context, op *subsys.Operator, options Options) error {
 	parents := parent.Register(runner, reports)
 	queues := map[api.Kind]*subsys.Queue{
 		api.KindService: parents, api.KindIngress: parents, api.KindConnector: parents,
+		api.KindProxyGroup: group.Register(runner, reports),
 	}
 	go runner.Devices.Patrol(ctx, options.DeviceCheckInterval, func(owner api.Ref) *subsys.Queue { return queues[owner.Kind] })
 	return nil

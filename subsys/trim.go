@@ -65,11 +65,11 @@ func IsReadyEndpoint(endpoint discoveryv1.Endpoint) bool {
 	return endpoint.Conditions.Ready == nil || *endpoint.Conditions.Ready
 }
 
-// trimSecret keeps private keys out of memory. Of a certificate, only its presence is left.
+// trimSecret keeps private keys out of memory. Of certificates, only a group's shared ones stay.
 func trimSecret(secret *corev1.Secret) {
 	for key, value := range secret.Data {
 		private := key == "_machinekey" || key == "_profiles" || strings.HasSuffix(key, ".key") ||
-			strings.HasSuffix(key, ".crt") || strings.HasSuffix(key, ".pem")
+			strings.HasSuffix(key, ".crt") && key != corev1.TLSCertKey || strings.HasSuffix(key, ".pem")
 		switch {
 		case len(value) == 0:
 		case private || !api.IsManaged(secret):

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +16,10 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/site"
 	"github.com/tailbridge/tailbridge/subsys"
 )
+
+// settling is how long a new member's status waits for its group to act. Most are ready by then,
+// which saves each a write.
+const settling = 3 * time.Second
 
 // egressMember reads a Service's state from the children that its group has made for it.
 func (r *round) egressMember(ctx context.Context, service *corev1.Service, intent api.ServiceIntent) (*corev1.Service, serviceStatus, error) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -21,10 +20,6 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/workload"
 	"github.com/tailbridge/tailbridge/subsys"
 )
-
-// settling is how long a new member's status waits for its group to act. Most are ready by then,
-// which saves each a write.
-const settling = 3 * time.Second
 
 func (r *reconciler) watchGroups() {
 	r.reports.OnChange(r.queue.Add, nil)
@@ -148,7 +143,7 @@ func (r *round) memberService(ctx context.Context, service *corev1.Service, inte
 		configured = subsys.Condition(api.ConditionIngressConfigured, false, api.ReasonIngressNoBackends, m.Message)
 	}
 	status := serviceStatus{
-		kind: kindGroupExpose, state: m.State, setsAddresses: intent.LoadBalancer && !r.unserved(intent.Group),
+		kind: kindGroupExpose, state: m.State, setsAddresses: intent.LoadBalancer && r.speaksFor(m, intent.Group),
 		conditions: append([]metav1.Condition{configured, subsys.Condition(api.ConditionIngressValid, true, api.ReasonIngressValid, "")}, m.sideConditions(service)...),
 	}
 	name := r.reports.Of(intent.Group).Names[m.Name]
@@ -161,9 +156,14 @@ func (r *round) memberService(ctx context.Context, service *corev1.Service, inte
 	return service, status, err
 }
 
-func (r *round) unserved(name string) bool {
+// speaksFor reports whether the named group's report decides a member's address. It does not
+// while something else still serves the member.
+func (r *round) speaksFor(m membership, name string) bool {
+	if m.group != nil {
+		return true
+	}
 	group, exists := r.ProxyGroups.Get("", name)
-	return exists && group.Spec.Tailnet != ""
+	return (!exists || group.Spec.Tailnet == "") && len(r.Found(r.ref)) == 0 && r.groupHolding() == ""
 }
 
 // adopting reports whether an object's status was written by Tailscale's operator for a group
@@ -189,7 +189,7 @@ func (r *round) memberIngress(ctx context.Context, ingress *networkingv1.Ingress
 	side := m.sideConditions(ingress, slices.Concat(intent.Ignored, noteTexts(routes.Notes))...)
 	status := ingressStatus{
 		Verdict:       workload.Verdict{State: m.State, Message: m.Message, Side: side},
-		setsAddresses: len(r.Found(r.ref)) == 0 && !r.unserved(intent.Group),
+		setsAddresses: r.speaksFor(m, intent.Group),
 	}
 	if m.Name != "" {
 		status.addresses = ingressAddresses(r.reports.Of(intent.Group).Names[m.Name].FQDN, m.HTTPS, serve.ServesPlainHTTP(intent))

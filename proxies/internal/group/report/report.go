@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"net/netip"
 	"reflect"
-	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -137,6 +136,14 @@ func (b *Board) Write(ctx context.Context, group string, report Report) error {
 	return err
 }
 
+// Confirm returns a stale error unless the group's report is as the cache has it.
+func (b *Board) Confirm(ctx context.Context, group string) error {
+	if configMap, exists := b.site.ConfigMaps.Get(b.site.Namespace, ConfigMapName(group)); exists {
+		return b.site.ConfigMaps.Confirm(ctx, configMap)
+	}
+	return nil
+}
+
 // OnChange calls member for each member of whom a report says something new, and released for
 // each name that a group no longer holds. Either can be nil.
 func (b *Board) OnChange(member func(api.Ref), released func(name string)) {
@@ -153,8 +160,8 @@ func (b *Board) OnChange(member func(api.Ref), released func(name string)) {
 			}
 		}
 		for text := range changed {
-			if parts := strings.Split(text, "/"); len(parts) == 3 && member != nil {
-				member(api.Ref{Kind: api.Kind(parts[0]), Namespace: parts[1], Name: parts[2]})
+			if ref, ok := api.ParseRef(text); ok && member != nil {
+				member(ref)
 			}
 		}
 	})

@@ -1,0 +1,96 @@
+package group
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/tailbridge/tailbridge/api"
+	"github.com/tailbridge/tailbridge/proxies/internal/device"
+	"github.com/tailbridge/tailbridge/proxies/internal/group/apiserver"
+	"github.com/tailbridge/tailbridge/proxies/internal/pod"
+	"github.com/tailbridge/tailbridge/proxies/internal/workload"
+)
+
+// longestSetName leaves room for the revision hash in a Pod's labels.
+const longestSetName = 52
+
+var podKinds = map[string]pod.Kind{
+	api.ProxyGroupTypeEgress: pod.EgressGroup, api.ProxyGroupTypeIngress: pod.IngressGroup, api.ProxyGroupTypeKubeAPIServer: pod.APIServerGroup,
+}
+
+func (r *reconciler) classOf(group *api.ProxyGroup) string {
+	return cmp.Or(api.CanonicalName(group.Spec.ProxyClass), r.DefaultClass)
+}
+
+// specOf describes a group's replicas. If the group cannot be run as written, it says why, and
+// the spec holds the replicas that exist as they are, or is nil if there are none.
+func (r *reconciler) specOf(group *api.ProxyGroup) (*workload.Spec, workload.Verdict) {
+	ref := api.GroupRef(group.Name)
+	name := group.Name
+	if len(name) > longestSetName || strings.Contains(name, ".") {
+		name = ref.ChildName()
+	}
+	reclaim, _ := api.Switch(group.Annotations, api.AnnotationReclaimHostname) // anything unclear must not delete a device
+	spec := &workload.Spec{
+		Spec:     pod.Spec{Kind: podKinds[group.Spec.Type], Parent: ref, Name: name, Selector: ref.Labels(), Account: name},
+		Owners:   []metav1.OwnerReference{*metav1.NewControllerRef(group, api.GroupVersion.WithKind("ProxyGroup"))},
+		Replicas: group.ReplicaCount(), Tags: group.Spec.Tags, Reclaim: reclaim, Behind: sets.New[int](),
+		Hostname: func(ordinal int) string {
+			return api.DefaultHostname(pod.ReplicaName(cmp.Or(group.Spec.HostnamePrefix, group.Name), ordinal))
+		},
+		Render: func(_ int, settings device.Config) device.Files { return settings.ForGroup() },
+	}
+	if apiserver.Impersonates(group) {
+		spec.Account = apiserver.ImpersonatingAccount
+	}
+	var (
+		objection workload.Verdict
+		err       error
+	)
+	if spec.Class, err = r.Class(r.classOf(group)); err != nil {
+		objection = workload.WithoutClass(err)
+	} else if err = r.check(group, spec); err != nil {
+		objection = workload.Invalid(err)
+	}
+	if err == nil {
+		return spec, objection
+	}
+	running := r.StatefulSets.OwnedBy(ref)
+	if len(running) == 0 {
+		return nil, objection
+	}
+	spec.Held, spec.Class, spec.Replicas = true, nil, min(int(*running[0].Spec.Replicas), workload.MaxReplicas)
+	return spec, objection
+}
+
+func (r *reconciler) check(group *api.ProxyGroup, spec *workload.Spec) error {
+	_, mayImpersonate := r.ServiceAccounts.Get(r.Namespace, apiserver.ImpersonatingAccount)
+	settings := pod.ClassPod(spec.Class)
+	var image string
+	if settings.TailscaleContainer != nil {
+		image = settings.TailscaleContainer.Image
+	}
+	program, _, _ := strings.Cut(strings.ReplaceAll(path.Base(image), "@", ":"), ":")
+	switch forAPI := spec.Kind == pod.APIServerGroup; {
+	case len(group.Name) > validation.LabelValueMaxLength:
+		return fmt.Errorf("the name has %d characters; it must fit in a label, which holds %d", len(group.Name), validation.LabelValueMaxLength)
+	case group.Name == apiserver.ImpersonatingAccount && !apiserver.Impersonates(group):
+		return errors.New("the name is that of the ServiceAccount that may impersonate users; choose another")
+	case spec.Replicas > workload.MaxReplicas:
+		return fmt.Errorf("spec.replicas: %d is above the limit of %d", spec.Replicas, workload.MaxReplicas)
+	case apiserver.Impersonates(group) && !mayImpersonate:
+		return fmt.Errorf("auth mode needs the ServiceAccount %s; set the chart's apiServerProxyConfig.allowImpersonation to \"true\", or use the mode noauth", apiserver.ImpersonatingAccount)
+	case forAPI && settings.TailscaleInitContainer != nil:
+		return fmt.Errorf("ProxyClass %s configures an init container, which a kube-apiserver group does not have; give the group a class of its own", spec.Class.Name)
+	case forAPI && program == "tailscale", !forAPI && program == "k8s-proxy":
+		return fmt.Errorf("the image %s of ProxyClass %s cannot run a group of type %s; give the group a class of its own", image, spec.Class.Name, group.Spec.Type)
+	}
+	return nil
+}
