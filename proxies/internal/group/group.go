@@ -114,7 +114,9 @@ func (r *reconciler) converge(ctx context.Context, one *round.Round, objection w
 // remove takes down what a deleted group has left. The group is nil once it has gone.
 func (r *reconciler) remove(ctx context.Context, one *round.Round, group *api.ProxyGroup) error {
 	r.census.Set(one.Ref, "", "")
+	one.Replicas = r.Found(one.Ref)
 	hosting.Recall(one)
+	one.Replicas = nil // they are going, so no name waits for them to withdraw it
 	err := errors.Join(egress.Release(ctx, one), r.host.Release(ctx, one, nil))
 	err = errors.Join(err, r.reports.Write(ctx, one.Ref.Name, one.Report))
 	gone, removeErr := r.Remove(ctx, one.Ref, &one.Recheck)

@@ -26,8 +26,11 @@ func certificates(r *round.Round) []*corev1.Secret {
 }
 
 // ensureCertificates makes the Secrets that replica 0 fills and the others read.
-func ensureCertificates(ctx context.Context, r *round.Round, claims []*Claim) (races error) {
+func ensureCertificates(ctx context.Context, r *round.Round, claims []*Claim) (errs error) {
 	for _, claim := range claims {
+		if _, left := r.Secrets.Get(r.Namespace, claim.FQDN); left && claim.Held && !claim.Certificate && !claim.Frozen {
+			errs = errors.Join(errs, removeCertificate(ctx, r, claim.Hostname)) // the name has passed from an Ingress to a Service
+		}
 		if !claim.Held || !claim.Certificate || claim.FQDN == "" {
 			continue
 		}
@@ -42,11 +45,11 @@ func ensureCertificates(ctx context.Context, r *round.Round, claims []*Claim) (r
 			claim.fail(fault)
 			r.Recheck.In(failedRetry)
 		} else {
-			races = errors.Join(races, err)
+			errs = errors.Join(errs, err)
 		}
 		claim.Certified = secret != nil && len(secret.Data[corev1.TLSCertKey]) > 0 && len(secret.Data[corev1.TLSPrivateKeyKey]) > 0
 	}
-	return races
+	return errs
 }
 
 // Certificates names the group's shared certificates.

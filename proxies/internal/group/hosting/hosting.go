@@ -174,6 +174,11 @@ func (h *Host) Release(ctx context.Context, r *round.Round, claims []*Claim) err
 }
 
 func (h *Host) release(ctx context.Context, r *round.Round, hostname string) error {
+	if member, ok := api.ParseRef(r.Report.Names[hostname].Member); ok {
+		if err := subsys.ConfirmParent(ctx, member); err != nil {
+			return err
+		}
+	}
 	h.remember(hostname, check{})
 	// Another group of this installation has the same owner entry.
 	if !slices.ContainsFunc(r.Reports.Holding(hostname), func(group string) bool { return group != r.Ref.Name }) {
