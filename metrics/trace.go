@@ -81,6 +81,12 @@ func otlpSetting(name string) string {
 	return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
 }
 
+// HasChildren reports whether any span has been started under one that is being recorded.
+func HasChildren(span trace.Span) bool {
+	recorded, ok := span.(sdktrace.ReadOnlySpan)
+	return ok && recorded.ChildSpanCount() > 0
+}
+
 // Traceparent returns the context's span in W3C Trace Context form, for
 // another process to continue. It is empty unless the span is being exported.
 func Traceparent(ctx context.Context) string {

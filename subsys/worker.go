@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/tailbridge/tailbridge/api"
+	"github.com/tailbridge/tailbridge/metrics"
 )
 
 const (
@@ -61,9 +62,6 @@ func (q *Queue) process(ctx context.Context, t *term, key api.Ref) {
 	telemetry, queued, began := q.operator.Telemetry, t.lanes.queuedAt(key), time.Now()
 	ctx, span := telemetry.Tracer.Start(ctx, "reconcile "+q.Name, trace.WithNewRoot(), trace.WithTimestamp(queued), trace.WithAttributes(
 		attribute.String("tailbridge.subsystem", q.Name), attribute.Int("tailbridge.shard", t.shard), attribute.String("tailbridge.key", key.String())))
-	defer span.End()
-	_, wait := telemetry.Tracer.Start(ctx, "queue", trace.WithTimestamp(queued))
-	wait.End()
 
 	err := q.reconcile(ctx, key)
 	result := "success"
@@ -87,7 +85,14 @@ func (q *Queue) process(ctx context.Context, t *term, key api.Ref) {
 			t.keys.AddRateLimited(key)
 		}
 	}
-	span.SetAttributes(attribute.String("tailbridge.result", result))
+	// Most reconciles find nothing to do, and would bury the few that tell a story. A span that
+	// is never ended is never sent.
+	if err != nil || metrics.HasChildren(span) {
+		_, wait := telemetry.Tracer.Start(ctx, "queue", trace.WithTimestamp(queued))
+		wait.End(trace.WithTimestamp(began))
+		span.SetAttributes(attribute.String("tailbridge.result", result))
+		span.End()
+	}
 	q.operator.instruments.observe(q.Name, result, began.Sub(queued), time.Since(began))
 }
 

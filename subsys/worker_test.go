@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -116,6 +118,32 @@ func TestKeyThatChangesWhileInHandRunsOnceMoreAfterwards(t *testing.T) {
 		s.after(time.Minute)
 		if got := s.times["slow"]; !slices.Equal(got, []time.Duration{0, 5 * slowAfter}) {
 			t.Errorf("reconciled at %v", got)
+		}
+	})
+}
+
+func TestOnlyReconcilesThatDoSomethingAreTraced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		spans := tracetest.NewSpanRecorder()
+		tracer := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)).Tracer("")
+		s := startShift(t, nil, func(ctx context.Context, name string) error {
+			if name == "busy" {
+				_, call := tracer.Start(ctx, "call")
+				call.End()
+			}
+			return nil
+		})
+		defer s.end()
+		s.operator.Telemetry.Tracer = tracer
+		s.Add(serviceKey("idle"))
+		s.Add(serviceKey("busy"))
+		synctest.Wait()
+		var names []string
+		for _, span := range spans.Ended() {
+			names = append(names, span.Name())
+		}
+		if want := []string{"call", "queue", "reconcile test"}; !slices.Equal(names, want) || s.count("success") != 2 {
+			t.Errorf("after %d reconciles, got the spans %q, want %q", s.count("success"), names, want)
 		}
 	})
 }
