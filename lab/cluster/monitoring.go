@@ -21,7 +21,7 @@ operatorConfig:
 // startMonitoring runs Prometheus and Jaeger, and has every later Install send traces.
 func (l *Lab) startMonitoring(ctx context.Context) error {
 	stop, err := monitoring.Start(ctx, monitoring.Config{
-		Dir: l.Dir, Network: l.Network(), Kubeconfig: l.Kubeconfig, Collector: collectorAddress, Dial: l.DialContext,
+		Dir: l.Dir, Network: l.Network(), Client: l.Client, Collector: collectorAddress, Dial: l.DialContext,
 	})
 	if err != nil {
 		return err

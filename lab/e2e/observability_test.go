@@ -5,6 +5,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"regexp"
 	"strings"
 	"testing"
@@ -57,6 +58,10 @@ func TestPrometheusAndJaegerTellAServicesStory(t *testing.T) {
 		return errors.Join(errs...)
 	})
 
+	for _, page := range []string{monitoring.PrometheusAddress + "/classic/graph", monitoring.JaegerAddress + "/search"} {
+		body, err := scenario.Get(s.Ctx, &http.Client{Transport: &http.Transport{}}, "http://"+page)
+		s.Must(errors.Join(err, scenario.Contains(body, "<script")))
+	}
 	for _, mode := range []string{"operator", "nameserver"} {
 		s.Eventually("both replicas are scraped", hasSeries(fmt.Sprintf(`count(tailbridge_build_info{mode=%q}) == 2`, mode)))
 	}

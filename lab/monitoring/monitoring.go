@@ -14,6 +14,8 @@ import (
 	"regexp"
 	"time"
 
+	"k8s.io/client-go/kubernetes"
+
 	"github.com/tailbridge/tailbridge/lab/process"
 	"github.com/tailbridge/tailbridge/lab/tools"
 )
@@ -27,37 +29,27 @@ const (
 
 // Config says which lab to monitor.
 type Config struct {
-	Dir        string // for logs and data
-	Network    string // the path of the lab's network namespace
-	Kubeconfig string
-	Collector  string // the address, reachable from Pods, that takes OTLP over HTTP
+	Dir       string // for logs and data
+	Network   string // the path of the lab's network namespace
+	Client    kubernetes.Interface
+	Collector string // the address, reachable from Pods, that takes OTLP over HTTP
 	// Dial connects to an address inside the lab.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
-// scrapeConfig is the usual reading of the prometheus.io annotations.
 const scrapeConfig = `
 global: {scrape_interval: 3s, evaluation_interval: 3s}
 rule_files: [alerts.yaml]
-scrape_configs:
-  - job_name: pods
-    kubernetes_sd_configs: [{role: pod, kubeconfig_file: %q}]
-    relabel_configs:
-      - {source_labels: [__meta_kubernetes_pod_annotation_prometheus_io_scrape], regex: "true", action: keep}
-      - source_labels: [__meta_kubernetes_pod_ip, __meta_kubernetes_pod_annotation_prometheus_io_port]
-        regex: '([0-9.]+);(\d+)'
-        replacement: $1:$2
-        target_label: __address__
-      - source_labels: [__meta_kubernetes_pod_ip, __meta_kubernetes_pod_annotation_prometheus_io_port]
-        regex: '(.*:.*);(\d+)'
-        replacement: '[$1]:$2'
-        target_label: __address__
-      - {source_labels: [__meta_kubernetes_pod_name], target_label: pod}
+scrape_configs: [{job_name: pods, http_sd_configs: [{url: "http://%s/targets", refresh_interval: 3s}]}]
 `
 
 // Start runs both programs until stop is called or this process ends.
 func Start(ctx context.Context, config Config) (stop func(), err error) {
 	if err := config.writePrometheusFiles(); err != nil {
+		return nil, err
+	}
+	pages, err := prometheusPages(ctx)
+	if err != nil {
 		return nil, err
 	}
 	var stops []func()
@@ -73,7 +65,7 @@ func Start(ctx context.Context, config Config) (stop func(), err error) {
 	}{
 		{"prometheus", PrometheusAddress, []string{
 			"--config.file=" + filepath.Join(config.Dir, "prometheus.yaml"), "--storage.tsdb.path=" + filepath.Join(config.Dir, "prometheus"),
-			"--storage.tsdb.retention.time=6h", "--web.listen-address=" + PrometheusAddress,
+			"--storage.tsdb.retention.time=6h", "--web.listen-address=" + PrometheusAddress, "--web.local-assets=" + pages,
 		}},
 		{"jaeger", JaegerAddress, []string{
 			"--collector.zipkin.host-port=" + zipkinAddress, "--query.http-server.host-port=" + JaegerAddress, "--memory.max-traces=50000",
@@ -90,18 +82,29 @@ func Start(ctx context.Context, config Config) (stop func(), err error) {
 		}
 	}
 
-	var listener net.Listener
-	if err := process.InNetwork(config.Network, func() (err error) {
-		listener, err = net.Listen("tcp", config.Collector)
-		return err
-	}); err != nil {
+	collector, err := config.collect(client)
+	if err != nil {
 		stop()
 		return nil, err
 	}
-	collector := &http.Server{Handler: translator{client, "http://" + zipkinAddress + "/api/v2/spans"}, ReadHeaderTimeout: time.Minute}
-	go collector.Serve(listener) //nolint:errcheck // it ends with stop
 	stops = append(stops, func() { collector.Close() })
 	return stop, nil
+}
+
+func (c Config) collect(client *http.Client) (*http.Server, error) {
+	var listener net.Listener
+	if err := process.InNetwork(c.Network, func() (err error) {
+		listener, err = net.Listen("tcp", c.Collector)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	mux := http.NewServeMux()
+	mux.Handle("/v1/traces", translator{client, "http://" + zipkinAddress + "/api/v2/spans"})
+	mux.Handle("/targets", targets{c.Client})
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}
+	go server.Serve(listener) //nolint:errcheck // it ends with Close
+	return server, nil
 }
 
 // writePrometheusFiles gives Prometheus the chart's alerts, with one change:
@@ -114,8 +117,24 @@ func (c Config) writePrometheusFiles() error {
 	alerts = regexp.MustCompile(`(?m)^( +for:) .*$`).ReplaceAll(alerts, []byte("$1 3s"))
 	return errors.Join(
 		os.WriteFile(filepath.Join(c.Dir, "alerts.yaml"), alerts, 0o600),
-		os.WriteFile(filepath.Join(c.Dir, "prometheus.yaml"), fmt.Appendf(nil, scrapeConfig, c.Kubeconfig), 0o600),
+		os.WriteFile(filepath.Join(c.Dir, "prometheus.yaml"), fmt.Appendf(nil, scrapeConfig, c.Collector), 0o600),
 	)
+}
+
+// prometheusPages returns the files of Debian's web interface. They link to packages of scripts,
+// of which those that the host has were not unpacked beside them.
+func prometheusPages(ctx context.Context) (string, error) {
+	pages, err := tools.File(ctx, "prometheus-pages")
+	if err != nil {
+		return "", err
+	}
+	links, err := filepath.Glob(filepath.Join(pages, "static", "*"))
+	for _, link := range links {
+		if _, missing := os.Stat(link); missing != nil {
+			err = errors.Join(err, os.Remove(link), os.Symlink(filepath.Join("/usr/share/javascript", filepath.Base(link)), link))
+		}
+	}
+	return pages, err
 }
 
 func (c Config) run(ctx context.Context, name string, args []string) (*process.Process, error) {

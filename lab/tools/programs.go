@@ -33,7 +33,6 @@ var programs = map[string]program{
 	"kubectl":                 {from: conda{"kubernetes-client", kubernetesVersion}},
 	"coredns":                 {from: conda{"coredns", "1.8.4"}},
 	"helm":                    {from: conda{"kubernetes-helm", "4.2.0"}},
-	"prometheus":              {from: conda{"prometheus", "2.34.0"}}, // unlike Debian's, it has its web pages built in
 	"jaeger":                  {from: conda{"jaeger-all-in-one", "1.31.0"}, path: "bin/jaeger-all-in-one", pinned: true},
 	"golangci-lint":           {from: conda{"golangci-lint", "2.12.2"}},
 
@@ -49,6 +48,8 @@ var programs = map[string]program{
 	"nsd":               {from: debian("nsd"), path: "usr/sbin/nsd"},
 	"gcc":               {from: debian("gcc"), path: "usr/bin/gcc"},
 	"musl":              {from: debian("musl-dev"), path: "usr", pinned: true},
+	"prometheus":        {from: debian("prometheus"), path: "usr/bin/prometheus", pinned: true},
+	"prometheus-pages":  {from: debian("prometheus"), path: "usr/share/prometheus/web", pinned: true},
 	"promtool":          {from: debian("prometheus"), path: "usr/bin/promtool"},
 
 	"containerboot":  {from: tailscale, pinned: true},
