@@ -87,6 +87,7 @@ loginServer: %q
 oauth: {clientId: %s, clientSecret: %s}
 operatorConfig: {image: {repository: %s, tag: %q, pullPolicy: IfNotPresent}, extraArgs: [--device-check-interval=5s]}
 proxyConfig: {firewallMode: nftables}
+apiServerProxyConfig: {allowImpersonation: "true"}
 `
 
 // Install installs or upgrades the loaded chart and waits for the operators.
