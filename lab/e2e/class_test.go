@@ -86,9 +86,10 @@ func TestClassLetsEgressReachASubnet(t *testing.T) {
 
 func TestClassByDefaultReachesEveryKind(t *testing.T) {
 	s := scenario.Exclusive(t)
-	s.Upgrade("--set", "proxyConfig.defaultProxyClass="+s.Name("production"))
+	s.Upgrade("--set", "proxyConfig.defaultProxyClass="+s.Name("production"), "--set", "operatorConfig.extraArgs={--default-load-balancer}")
 	s.Machine("ledger")
-	parents := []*scenario.Object{applyEgress(s, "ledger"), applyExposed(s, "shop"), s.ApplyExample("ingress.yaml", "[wiki]", "["+s.Name("wiki")+"]")}
+	classless := s.ApplyExample("expose-load-balancer.yaml", "  loadBalancerClass: tailscale\n", "")
+	parents := []*scenario.Object{applyEgress(s, "ledger"), classless, s.ApplyExample("ingress.yaml", "[wiki]", "["+s.Name("wiki")+"]")}
 	for _, parent := range parents {
 		parent.AwaitFalse(api.ConditionProxyReady, s.Name("production"))
 	}
