@@ -72,6 +72,9 @@ func (f findings) plan() (steps, error) {
 		why := "an operator in another namespace may need the finalizers, so they stay"
 		if o.namespace == f.namespace {
 			installed, why = true, "the operator is installed, so all that it looks after stays; uninstall it first"
+			if o.kind == "Lease" { // uninstalling takes away the right to give it up
+				why = "an operator ran moments ago, so all that it looks after stays; if it has been uninstalled, try again in a minute"
+			}
 		}
 		planned = append(planned, step{action: keep, kind: o.kind, name: o.namespace + "/" + o.name, why: why})
 	}

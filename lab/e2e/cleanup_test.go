@@ -56,8 +56,9 @@ func TestCleanupRemovesOnlyWhatIsProvenOurs(t *testing.T) {
 	// Uninstalling leaves the proxies running, and the finalizers with nobody to release them.
 	_, err := s.Lab.Helm(s.Ctx, "uninstall", cluster.Release)
 	s.Must(err)
-	s.Eventually("the operators are gone", func() error { return scenario.Equal(len(s.Pods(cluster.Namespace, scenario.Operators)), 0) })
-	s.Must(scenario.Contains(cleanup(), live.Name, service.Ref().ChildName(), s.Namespace+"/wiki", "Nothing was changed"))
+	s.Eventually("cleanup sees that the operators are gone", func() error {
+		return scenario.Contains(cleanup(), live.Name, service.Ref().ChildName(), s.Namespace+"/wiki", "Nothing was changed")
+	})
 	s.Must(reached())
 	cleanup("--remove")
 	service.AwaitReleased(live.ID)
