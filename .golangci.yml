@@ -4,10 +4,13 @@ run:
   timeout: 20m
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, depguard, errorlint, misspell, nolintlint, unconvert, wastedassign]
+  enable: [bodyclose, copyloopvar, depguard, errorlint, forbidigo, misspell, nolintlint, unconvert, wastedassign]
   exclusions:
     presets: [std-error-handling]
   settings:
+    forbidigo:
+      forbid:
+        - {pattern: '\.Skip(f|Now)?$', msg: "a skipped test fails CI"}
     # The import directions of docs/architecture.md.
     depguard:
       rules:

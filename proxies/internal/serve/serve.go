@@ -15,8 +15,8 @@ import (
 	"github.com/tailbridge/tailbridge/api"
 )
 
-// MaxPaths is the most paths that one Ingress can have.
-const MaxPaths = 500
+// maxPaths is the most paths that one Ingress can have.
+const maxPaths = 500
 
 // A Note is a part of an Ingress that is not served as written.
 type Note struct {
@@ -44,8 +44,8 @@ func Resolve(ingress *networkingv1.Ingress, intent api.IngressIntent, services S
 		switch target, err := backendURL(ingress.Namespace, backend, path, services); {
 		case err != nil:
 			note("InvalidIngressBackend", fmt.Sprintf("path %.100q is not served: %v", path, err))
-		case len(routes.Backends) == MaxPaths && routes.Backends[path] == "":
-			note("InvalidIngressBackend", fmt.Sprintf("only the first %d paths are served", MaxPaths))
+		case len(routes.Backends) == maxPaths && routes.Backends[path] == "":
+			note("InvalidIngressBackend", fmt.Sprintf("only the first %d paths are served", maxPaths))
 		default:
 			routes.Backends[path] = target
 		}
