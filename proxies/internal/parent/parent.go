@@ -61,8 +61,9 @@ func Register(runner *workload.Runner, reports *report.Board) *subsys.Queue {
 }
 
 func (r *reconciler) reconcile(ctx context.Context, ref api.Ref) error {
-	// A parent that we cannot see is not a parent that has gone.
-	if ref.Kind != api.KindConnector && !r.Serves(ref.Namespace) {
+	// A parent that we cannot see is not a parent that has gone. Nor is a kube-apiserver
+	// group, which its own report names as a member.
+	if !slices.Contains(kinds, ref.Kind) || ref.Kind != api.KindConnector && !r.Serves(ref.Namespace) {
 		return nil
 	}
 	one := &round{reconciler: r, ref: ref}
