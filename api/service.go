@@ -180,7 +180,7 @@ func IsTailnetName(name string, zones []string) bool {
 		return len(labels) == 4
 	}
 	for _, zone := range zones {
-		if strings.HasSuffix(name, "."+CanonicalName(zone)) {
+		if strings.HasSuffix(name, "."+strings.TrimPrefix(CanonicalName(zone), ".")) {
 			return len(name) <= validation.DNS1123SubdomainMaxLength
 		}
 	}

@@ -88,13 +88,15 @@ func (s *snapshot) checkTarget(p *parent) finding {
 			return fault(check, p.target+" is in the tailnet, but offline", "Start Tailscale on that machine.")
 		}
 	}
-	switch {
-	case slices.Contains(names, p.target):
+	if slices.Contains(names, p.target) {
 		return ok(check, p.target+" is in the tailnet")
-	case s.tailnet.services == nil && p.complaint() == "":
-		return finding{} // it may be a Tailscale Service
 	}
-	return fault(check, "the tailnet has no machine or Tailscale Service named "+p.target+suggestion(p.target, names), "Correct the annotation "+api.AnnotationTailnetFQDN+", or add the machine.")
+	missing := fault(check, "the Tailscale API lists no machine or Service named "+p.target+suggestion(p.target, names),
+		"Correct the annotation "+api.AnnotationTailnetFQDN+", or add the machine.")
+	if p.complaint() == "" { // the proxy has found it, and may see what the OAuth client cannot
+		missing.Status = statusWarning
+	}
+	return missing
 }
 
 // host returns the parent whose Pods carry p's traffic, or nil for a group that does not exist.

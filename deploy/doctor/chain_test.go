@@ -97,7 +97,7 @@ func TestTheChainStopsAtTheFirstBrokenLink(t *testing.T) {
 		"not watched":       {operatorArgs("--watch-namespaces", "depot"), "annotation:fault", "watchNamespaces"},
 		"no default class":  {operatorArgs("--proxy-default-class=small"), "class:fault", "ProxyClass small does not exist"},
 		"target is offline": {func(s *snapshot) { s.tailnet.devices[1].Online = false }, "target:fault", "offline"},
-		"another tailnet":   {func(s *snapshot) { s.tailnet.devices[1].Name = "ledger.other-owl.ts.net" }, "target:fault", "did you mean ledger.other-owl.ts.net?"},
+		"another tailnet":   {func(s *snapshot) { s.tailnet.devices[1].Name = "ledger.other-owl.ts.net" }, "target:warning", "did you mean ledger.other-owl.ts.net?"},
 		"a Tailscale Service": {func(s *snapshot) {
 			s.tailnet.devices[1].Name, s.tailnet.services = "x.amber-fox.ts.net", []string{"ledger"}
 		}, "", ""},

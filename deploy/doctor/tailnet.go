@@ -19,7 +19,7 @@ type tailnetView struct {
 	err     error
 	// The rest is known if it was asked without an error.
 	devices []tailnet.Device
-	// services is nil if the client may not list them, which only groups need.
+	// services is empty if the client may not list them, which only groups need.
 	services []string
 }
 
@@ -66,7 +66,6 @@ func (c Command) readTailnet(ctx context.Context, s *snapshot) tailnetView {
 		return view
 	}
 	if services, err := client.Services(ctx); err == nil {
-		view.services = []string{}
 		for _, service := range services {
 			view.services = append(view.services, strings.TrimPrefix(service.Name, "svc:"))
 		}

@@ -3,7 +3,6 @@
 package dnsconfig
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -114,9 +113,7 @@ func (r *reconciler) reconcile(ctx context.Context, _ api.Ref) error {
 		}
 		return r.release(ctx, leaving)
 	}
-	slices.SortFunc(live, func(a, b *api.DNSConfig) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(live, func(a, b *api.DNSConfig) int { return api.CompareClaims(a, b) })
 	var errs []error
 	for _, spare := range live[1:] {
 		errs = append(errs, r.reportSpare(ctx, spare, live[0]))

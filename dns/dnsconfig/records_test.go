@@ -77,7 +77,7 @@ func TestAnotherSuffixIsServedOnceItIsAZone(t *testing.T) {
 	ledger, database := egress("ledger", "Ledger.Mesh.Example."), egress("db", "db.corp.example")
 	ledger.Await(api.ConditionProxyReady, "False", api.ReasonProxyInvalid, "spec.nameserver.zones")
 
-	config.Patch(`spec: {nameserver: {zones: [Mesh.Example.]}}`)
+	config.Patch(`spec: {nameserver: {zones: [.Mesh.Example.]}}`)
 	rig.Await[corev1.Service](f.Object("v1", "Service", ledger.Ref().ChildName()), nil)
 	config.Await(api.ConditionNameserverReady, "False")
 	f.place(ledger, "10.1.0.1", "fd00::1")

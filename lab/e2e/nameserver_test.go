@@ -51,7 +51,7 @@ func TestNameserverRollsOutInAStrictClusterWithNoFailedLookup(t *testing.T) {
 	s.Must(errors.Join(byPod.Err(), once.Err()))
 	s.Logf("%d lookups by a Pod and %d without retries, none failed", byPod.Attempts, once.Attempts)
 
-	refused := applyEgress(s, "refused")
+	refused := applyExposed(s, "refused")
 	refused.AwaitFalse(api.ConditionProxyReady, "violates PodSecurity")
 	expectFault(s, s.Namespace+"/refused", "Pod", "violates PodSecurity", "enforce=privileged")
 	refused.Delete()

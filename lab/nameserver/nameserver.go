@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/miekg/dns"
@@ -18,6 +19,8 @@ import (
 	"github.com/tailbridge/tailbridge/lab/process"
 	"github.com/tailbridge/tailbridge/lab/tools"
 )
+
+var binary = sync.OnceValues(func() (string, error) { return tools.Tailbridge(context.Background()) })
 
 // A Server is a running nameserver.
 type Server struct {
@@ -29,7 +32,7 @@ type Server struct {
 // Start returns once the nameserver is alive, which may be before it is ready.
 // The caller must Kill it.
 func Start(ctx context.Context, log string, flags ...string) (*Server, error) {
-	program, err := tools.Tailbridge(ctx)
+	program, err := binary()
 	dnsPort, dnsErr := process.FreePort()
 	metricsPort, metricsErr := process.FreePort()
 	if err := errors.Join(err, dnsErr, metricsErr); err != nil {
