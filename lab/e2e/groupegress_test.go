@@ -89,14 +89,22 @@ func disturbGroup(s *scenario.Scenario, group *scenario.Object, serving func() c
 	group.AwaitTrue(api.ConditionProxyGroupReady)
 	s.Must(errors.Join(s.NotRestarted(pods[0])(), stop().Err()))
 
-	stop = s.Steady(attempt)
+	// TCP's retransmissions can turn an outage into one slow connection.
+	var slowest time.Duration
+	stop = s.Steady(func() error {
+		began := time.Now()
+		err := attempt()
+		slowest = max(slowest, time.Since(began))
+		return err
+	})
 	victim := serving()
 	s.Must(s.Lab.Signal(s.Ctx, &victim, syscall.SIGKILL))
 	s.Eventually("the kubelet has restarted it", scenario.Fails(s.NotRestarted(victim)))
 	group.AwaitTrue(api.ConditionProxyGroupReady)
 	s.Eventually("traffic flows again", attempt)
 	traffic := stop()
-	s.Logf("killing a replica outright failed %d of %d connections, with a longest gap of %s", len(traffic.Failures), traffic.Attempts, traffic.LongestGap.Round(100*time.Millisecond))
+	s.Logf("killing a replica outright failed %d of %d connections, and held traffic up for %s",
+		len(traffic.Failures), traffic.Attempts, max(slowest, traffic.LongestGap).Round(100*time.Millisecond))
 }
 
 func TestEgressGroupCarriesManyServices(t *testing.T) {
