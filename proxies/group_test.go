@@ -16,6 +16,7 @@ import (
 	"tailscale.com/kube/egressservices"
 
 	"github.com/tailbridge/tailbridge/api"
+	"github.com/tailbridge/tailbridge/lab/apiserver"
 	"github.com/tailbridge/tailbridge/lab/rig"
 )
 
@@ -127,6 +128,24 @@ func TestBadEgressMembersHarmNoOther(t *testing.T) {
 	group.Await(api.ConditionProxyGroupReady, "True")
 }
 
+func TestYoungerOfTwoCollidingKeysWaits(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, rig.Options{OwnServer: &apiserver.Options{}})
+	group := applyGroup(r, "out", "type: egress, replicas: 1")
+	apply := func(namespace, name string) *rig.Object {
+		r.Applyf(`{apiVersion: v1, kind: Namespace, metadata: {name: %s}}`, namespace)
+		return r.Apply(strings.Replace(rig.Egress(name, on(group.Name)), "metadata: {", "metadata: {namespace: "+namespace+", ", 1))
+	}
+	older := apply("a-b", "c")
+	older.Await(api.ConditionEgressReady, "True")
+	younger := apply("a", "b-c")
+	younger.Await(api.ConditionEgressValid, "False", `"a-b-c"`, "a-b/c")
+	r.Must(equal("the target", awaitRoutes(r, group, "a-b-c")["a-b-c"].TailnetTarget.FQDN, "c.lab.ts.net"))
+	older.Delete()
+	younger.Await(api.ConditionEgressReady, "True")
+	r.Must(equal("the target", awaitRoutes(r, group, "a-b-c")["a-b-c"].TailnetTarget.FQDN, "b-c.lab.ts.net"))
+}
+
 func TestEgressServiceMovesBetweenModes(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, rig.Options{Replicas: 2})
@@ -134,6 +153,9 @@ func TestEgressServiceMovesBetweenModes(t *testing.T) {
 	ledger := r.Apply(rig.Egress("ledger"))
 	ledger.Await(api.ConditionProxyReady, "True")
 	dedicated, front := ledger.Children(), ledger.Ref().ChildName()
+	annotate(ledger, api.AnnotationProxyGroup, applyGroup(r, "stalled", "type: egress, proxyClass: absent").Name)
+	ledger.Await(api.ConditionEgressReady, "False", "the dedicated proxy serves until then")
+	r.Must(equal("the children", fmt.Sprint(ledger.Children()), fmt.Sprint(dedicated)))
 
 	for _, move := range [][2]*rig.Object{{second, first}, {first, second}} {
 		annotate(ledger, api.AnnotationProxyGroup, move[1].Name)

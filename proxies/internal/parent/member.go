@@ -64,8 +64,8 @@ type membership struct {
 	finalizers    []string
 }
 
-// join removes what a member had in another mode, and reads its group's report. A member of a
-// group that it can never be served by keeps what it has.
+// join removes what a member had in another mode, and reads its group's report. While the
+// group cannot serve it, a member keeps what it has.
 func (r *round) join(ctx context.Context, object metav1.Object, name, groupType, finalizer string) (membership, error) {
 	m := membership{finalizers: object.GetFinalizers()}
 	group, exists := r.ProxyGroups.Get("", name)
@@ -78,6 +78,9 @@ func (r *round) join(ctx context.Context, object metav1.Object, name, groupType,
 		return m, nil
 	case group.Spec.Tailnet != "":
 		m.State, m.Message = site.Pending, fmt.Sprintf("ProxyGroup %s sets spec.tailnet, which is not served yet, so its members are left as they are", name)
+		return m, nil
+	case len(r.StatefulSets.OwnedBy(r.ref)) > 0 && !meta.IsStatusConditionTrue(group.Status.Conditions, api.ConditionProxyGroupAvailable):
+		m.State, m.Message = site.Pending, fmt.Sprintf("waiting for ProxyGroup %s to have a replica ready; the dedicated proxy serves until then", name)
 		return m, nil
 	}
 	gone, err := r.dedicated.Remove(ctx, r.ref, &r.recheck)
