@@ -121,7 +121,7 @@ func TestRecordOfAGroupIsSharedRebuiltAndRenamed(t *testing.T) {
 	}
 	first := member("$ID-depot", "{name: sql, port: 5432}")
 	second := member("$NAMESPACE", "{name: sql, port: 5432}, {name: http, port: 80}")
-	second.AwaitFalse(api.ConditionDNSRecordPublished, api.ReasonPortsDiffer, first.Namespace)
+	second.AwaitFalse(api.ConditionDNSRecordPublished, api.ReasonPortsDiffer, "only the ports", "5432")
 	leadsTo(ledger.Name, first)
 	stop := s.Steady(func() error {
 		_, err := client.Probe("lookup", ledger.Name)
