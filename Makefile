@@ -7,6 +7,8 @@ include deploy/deploy.mk
 
 # RUN selects tests or scenarios by name, as in: make e2e RUN=Egress
 RUN ?= .
+# The other packages start labs of their own, so RUN alone leaves them out.
+SCENARIOS ?= $(if $(filter .,$(RUN)),./lab/e2e/... ./lab/tailnet/control,./lab/e2e)
 
 .PHONY: build test e2e lint demo lab lab-reload bench
 
@@ -23,7 +25,7 @@ lint:
 RETURN_BIN = trap : INT; trap '[ -z "$$SUDO_UID" ] || chown -R "$$SUDO_UID:$$SUDO_GID" bin' EXIT;
 
 e2e: can-run-lab
-	@$(RETURN_BIN) go test -tags e2e -count=1 -timeout 60m -parallel 6 -v -run '$(RUN)' -p 1 ./lab/e2e/... ./lab/tailnet/control
+	@$(RETURN_BIN) go test -tags e2e -count=1 -timeout 60m -parallel 6 -v -run '$(RUN)' -p 1 $(SCENARIOS)
 
 demo: bin/lab
 	@$(RETURN_BIN) bin/lab demo
