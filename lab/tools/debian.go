@@ -35,7 +35,7 @@ Acquire::Languages "none";
 
 func (d debian) fetch(ctx context.Context, dir string) error {
 	if _, err := exec.LookPath("apt-get"); err != nil {
-		return fmt.Errorf("this is not a Debian system: install your distribution's equivalent of %s and put it on PATH", string(d))
+		return fmt.Errorf("its package %s can be fetched only on Debian or Ubuntu; elsewhere make test takes such programs from PATH, and the lab does not run", string(d))
 	}
 	config, err := aptIndex(ctx)
 	if err != nil {
