@@ -12,7 +12,7 @@ import (
 func OlderClaim(a, b metav1.Object) bool { return CompareClaims(a, b) < 0 }
 
 // CompareClaims orders objects by the age of their claims, oldest first.
-func CompareClaims(a, b metav1.Object) int {
+func CompareClaims[T metav1.Object](a, b T) int {
 	return cmp.Or(
 		claimedAt(a).Compare(claimedAt(b)),
 		cmp.Compare(a.GetNamespace(), b.GetNamespace()),

@@ -101,6 +101,11 @@ const (
 	ReasonEndpointsPending        = "EndpointsPending"
 )
 
+// SideConditions lists the types that any parent can carry beside its main condition.
+func SideConditions() []string {
+	return []string{ConditionHostnameGranted, ConditionDNSRecordPublished, ConditionSettingsApplied, ConditionStaticEndpointsReady}
+}
+
 // IngressConditions reads AnnotationConditions. A damaged value counts as none, and is then rewritten.
 func IngressConditions(ingress *networkingv1.Ingress) []metav1.Condition {
 	var conditions []metav1.Condition

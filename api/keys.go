@@ -99,6 +99,10 @@ func Finalizers() []string {
 // Fixed names.
 const (
 	LoadBalancerClass = "tailscale"
+	// OperatorSelector selects the operator's Deployment and Pods, as the chart labels them.
+	OperatorSelector = "app.kubernetes.io/name=tailbridge,app.kubernetes.io/component=operator"
+	// GroupConfigKey holds the config of an egress or ingress group's replica, in its Secret.
+	GroupConfigKey = "cap-106.hujson"
 	// IdentityConfigMap holds, under IdentityKey, this installation's ID in Tailscale Service ownership.
 	IdentityConfigMap = "tailbridge-identity"
 	IdentityKey       = "operatorID"

@@ -6,7 +6,22 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/utils/ptr"
 )
+
+// IsPodReady reports whether a Pod is ready and not on its way out.
+func IsPodReady(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
+		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
+	})
+}
+
+// IsPublishedEndpoint reports whether a record leads to an endpoint. It reads an unset condition as the EndpointSlice API says to.
+func IsPublishedEndpoint(endpoint discoveryv1.Endpoint) bool {
+	is := endpoint.Conditions
+	return ptr.Deref(is.Ready, true) && ptr.Deref(is.Serving, true) && !ptr.Deref(is.Terminating, false)
+}
 
 // PodTrouble says why a Pod will not start by waiting, or nothing. Its words stay the same while
 // the kubelet retries, so that a condition is not rewritten at each attempt.

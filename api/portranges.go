@@ -31,13 +31,13 @@ func (r PortRange) Overlaps(other PortRange) bool {
 	return r.Port <= other.Last() && other.Port <= r.Last()
 }
 
-// MaxPortRanges is the most ranges that one ProxyClass may list.
-const MaxPortRanges = 1000
+// maxPortRanges is the most ranges that one ProxyClass may list.
+const maxPortRanges = 1000
 
 // ValidatePortRanges checks that ranges are well formed and share no port.
 func ValidatePortRanges(ranges []PortRange) error {
-	if len(ranges) > MaxPortRanges {
-		return fmt.Errorf("%d ranges are listed, and the limit is %d", len(ranges), MaxPortRanges)
+	if len(ranges) > maxPortRanges {
+		return fmt.Errorf("%d ranges are listed, and the limit is %d", len(ranges), maxPortRanges)
 	}
 	for i, r := range ranges {
 		for _, port := range []int32{r.Port, r.Last()} {

@@ -28,6 +28,14 @@ type ServiceRules struct {
 	Zones               []string // served besides DefaultZone
 }
 
+// ZonesOf returns the value of ServiceRules.Zones.
+func ZonesOf(configs []*DNSConfig) (zones []string) {
+	for _, config := range configs {
+		zones = append(zones, config.Spec.Nameserver.Zones...)
+	}
+	return zones
+}
+
 // ServiceIntent is a Service's annotations, read and checked.
 // +kubebuilder:object:generate=false
 type ServiceIntent struct {
@@ -42,8 +50,8 @@ type ServiceIntent struct {
 	TargetName string // canonical
 }
 
-// RoleOf returns the role that a Service asks for, whether or not the request is valid.
-func RoleOf(service *corev1.Service, rules ServiceRules) Role {
+// roleOf returns the role that a Service asks for, whether or not the request is valid.
+func roleOf(service *corev1.Service, rules ServiceRules) Role {
 	if IsManaged(service) {
 		return RoleNone
 	}
@@ -60,7 +68,7 @@ func RoleOf(service *corev1.Service, rules ServiceRules) Role {
 // ReadService returns what a Service asks for. With an error, which names the value
 // and the fix, only Role, LoadBalancer and Group can be relied on.
 func ReadService(service *corev1.Service, rules ServiceRules) (ServiceIntent, error) {
-	intent := ServiceIntent{Role: RoleOf(service, rules)}
+	intent := ServiceIntent{Role: roleOf(service, rules)}
 	if intent.Role == RoleNone {
 		return intent, nearMiss(service)
 	}
@@ -161,15 +169,15 @@ func egressTarget(service *corev1.Service, zones []string) (netip.Addr, string, 
 			return netip.Addr{}, "", badValue(key, text, "is not a machine's IP address; write one such as \"100.64.0.7\", or put a name in "+AnnotationTailnetFQDN)
 		}
 		return ip, "", nil
-	case !IsTailnetName(name, zones):
+	case !isTailnetName(name, zones):
 		return netip.Addr{}, "", badValue(AnnotationTailnetFQDN, fqdn, "is not a full MagicDNS name; write <machine>.<tailnet>.ts.net, "+
 			"add another suffix to the DNSConfig's spec.nameserver.zones, or put an address in "+AnnotationTailnetIP)
 	}
 	return netip.Addr{}, name, nil
 }
 
-// IsTailnetName reports whether a canonical name is <machine>.<tailnet>.ts.net or lies below one of zones.
-func IsTailnetName(name string, zones []string) bool {
+// isTailnetName reports whether a canonical name is <machine>.<tailnet>.ts.net or lies below one of zones.
+func isTailnetName(name string, zones []string) bool {
 	labels := strings.Split(name, ".")
 	for _, label := range labels {
 		if !isLabel(label) {

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// MaxTags is the most tags that one proxy can be given.
-const MaxTags = 64
+// maxTags is the most tags that one proxy can be given.
+const maxTags = 64
 
 var tagPattern = regexp.MustCompile(`^tag:[a-zA-Z][a-zA-Z0-9-]*$`)
 
@@ -54,8 +54,8 @@ func ParseTags(list string) ([]string, error) {
 		if !tagPattern.MatchString(tag) {
 			return nil, fmt.Errorf("%.100q is not a tag; write tags such as \"tag:k8s,tag:web\"", tag)
 		}
-		if tags = append(tags, tag); len(tags) > MaxTags {
-			return nil, fmt.Errorf("more than %d tags", MaxTags)
+		if tags = append(tags, tag); len(tags) > maxTags {
+			return nil, fmt.Errorf("more than %d tags", maxTags)
 		}
 	}
 	if len(tags) == 0 {
@@ -96,6 +96,12 @@ func DefaultHostname(parts ...string) string {
 }
 
 func isLabel(text string) bool { return len(validation.IsDNS1123Label(text)) == 0 }
+
+// ReclaimsHostname reads AnnotationReclaimHostname. Anything unclear must not delete a device, and so is off.
+func ReclaimsHostname(object metav1.Object) bool {
+	on, _ := Switch(object.GetAnnotations(), AnnotationReclaimHostname)
+	return on
+}
 
 // GroupOf returns the ProxyGroup that a Service or Ingress names, if any.
 func GroupOf(object metav1.Object) string {

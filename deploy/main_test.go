@@ -23,9 +23,9 @@ func must(t *testing.T, err error) {
 // upstreamFile returns the path of one of the files that Tailscale's operator is deployed with.
 func upstreamFile(t *testing.T, path string) string {
 	t.Helper()
-	module, err := process.Output(tools.Go(t.Context(), "list", "-m", "-f", "{{.Dir}}", "tailscale.com"))
+	dir, err := tools.UpstreamFiles(t.Context())
 	must(t, err)
-	return filepath.Join(strings.TrimSpace(module), "cmd", "k8s-operator", "deploy", path)
+	return filepath.Join(dir, path)
 }
 
 // helm runs it for the namespace tailscale, with values given as YAML.

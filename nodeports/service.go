@@ -95,7 +95,7 @@ func advertised(service *corev1.Service, config *corev1.Secret) []netip.Addr {
 	published, ours := service.Annotations[api.AnnotationStaticEndpoints]
 	known := struct{ StaticEndpoints []string }{strings.Split(published, ",")}
 	if !ours && config != nil {
-		_ = json.Unmarshal(config.Data["cap-106.hujson"], &known) // without it, addresses are chosen afresh
+		_ = json.Unmarshal(config.Data[api.GroupConfigKey], &known) // without it, addresses are chosen afresh
 	}
 	var addresses []netip.Addr
 	for _, text := range known.StaticEndpoints {

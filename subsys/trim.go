@@ -86,6 +86,14 @@ type Profile struct {
 	Config            struct{ NodeID string }
 }
 
+// ProfileOf returns the profile in use, which is empty until the first login.
+func ProfileOf(secret *corev1.Secret) (profile Profile) {
+	if secret != nil {
+		_ = json.Unmarshal(secret.Data[string(secret.Data["_current-profile"])], &profile) // a damaged profile reads as an empty one
+	}
+	return profile
+}
+
 func trimProfile(stored []byte) []byte {
 	var profile Profile
 	_ = json.Unmarshal(stored, &profile) // a damaged profile reads as an empty one

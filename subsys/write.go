@@ -175,11 +175,6 @@ func (s *Store[T]) Prune(ctx context.Context, owner api.Ref, keep func(T) bool) 
 	return errors.Join(errs...)
 }
 
-// Named returns a keep function for Prune.
-func Named[T Object](names ...string) func(T) bool {
-	return func(object T) bool { return slices.Contains(names, object.GetName()) }
-}
-
 // Fetch reads an object from the API server, whole, wherever it is.
 func (s *Store[T]) Fetch(ctx context.Context, namespace, name string) (T, error) {
 	object := s.empty()

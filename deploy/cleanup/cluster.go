@@ -1,6 +1,7 @@
 package cleanup
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -158,12 +159,8 @@ func deviceOf(o object) (id, name string) {
 	if o.GetKind() != "Secret" || convert(o, &secret) != nil {
 		return "", ""
 	}
-	if id = string(secret.Data[kubetypes.KeyDeviceID]); id == "" {
-		// A proxy that stopped just after logging in has only tailscaled's own record.
-		var profile subsys.Profile
-		_ = json.Unmarshal(secret.Data[string(secret.Data["_current-profile"])], &profile)
-		id = profile.Config.NodeID
-	}
+	// A proxy that stopped just after logging in has only tailscaled's own record.
+	id = cmp.Or(string(secret.Data[kubetypes.KeyDeviceID]), subsys.ProfileOf(&secret).Config.NodeID)
 	return id, api.CanonicalName(string(secret.Data[kubetypes.KeyDeviceFQDN]))
 }
 

@@ -148,9 +148,7 @@ func statusWithoutOurs(o object) (map[string]any, error) {
 	}
 	status := &service.Status
 	status.Conditions = slices.DeleteFunc(status.Conditions, func(condition metav1.Condition) bool {
-		return strings.HasPrefix(condition.Type, "Tailscale") || slices.Contains([]string{
-			api.ConditionHostnameGranted, api.ConditionDNSRecordPublished, api.ConditionSettingsApplied, api.ConditionStaticEndpointsReady,
-		}, condition.Type)
+		return strings.HasPrefix(condition.Type, "Tailscale") || slices.Contains(api.SideConditions(), condition.Type)
 	})
 	if ptr.Deref(service.Spec.LoadBalancerClass, "") == api.LoadBalancerClass {
 		status.LoadBalancer.Ingress = nil

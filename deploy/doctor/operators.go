@@ -61,7 +61,7 @@ func (s *snapshot) checkOperators() finding {
 }
 
 func (s *snapshot) operatorLog() string {
-	return "kubectl -n " + s.namespace + " logs --tail=50 -l app.kubernetes.io/name=tailbridge,app.kubernetes.io/component=operator"
+	return "kubectl -n " + s.namespace + " logs --tail=50 -l " + api.OperatorSelector
 }
 
 // checkShards has one finding for each subsystem that a live replica can run.

@@ -65,9 +65,7 @@ func closerLook(p *parent) string {
 
 // sideNotes returns what is amiss without stopping traffic.
 func sideNotes(conditions []metav1.Condition) (notes []string) {
-	for _, kind := range []string{
-		api.ConditionHostnameGranted, api.ConditionDNSRecordPublished, api.ConditionSettingsApplied, api.ConditionStaticEndpointsReady, api.ConditionClusterDNSConfigured,
-	} {
+	for _, kind := range append(api.SideConditions(), api.ConditionClusterDNSConfigured) {
 		if meta.IsStatusConditionFalse(conditions, kind) {
 			notes = append(notes, meta.FindStatusCondition(conditions, kind).Message)
 		}

@@ -124,9 +124,7 @@ func setting(pod corev1.PodSpec, flag, variable string) string {
 
 func (s *snapshot) serviceRules() (rules api.ServiceRules) {
 	rules.DefaultLoadBalancer, _ = strconv.ParseBool(setting(s.operatorPod(), "default-load-balancer", "OPERATOR_DEFAULT_LOAD_BALANCER"))
-	for _, config := range s.dnsConfigs {
-		rules.Zones = append(rules.Zones, config.Spec.Nameserver.Zones...)
-	}
+	rules.Zones = api.ZonesOf(s.dnsConfigs)
 	return rules
 }
 
@@ -145,7 +143,7 @@ func (s *snapshot) dnsConfig() *api.DNSConfig {
 	if len(live) == 0 {
 		return nil
 	}
-	return slices.MinFunc(live, func(a, b *api.DNSConfig) int { return api.CompareClaims(a, b) })
+	return slices.MinFunc(live, api.CompareClaims)
 }
 
 // claims returns the Services that are records of a name, the winner first.
@@ -153,7 +151,7 @@ func (s *snapshot) claims(name string) []*corev1.Service {
 	claims := slices.DeleteFunc(slices.Clone(s.services), func(service *corev1.Service) bool {
 		return service.Namespace != s.namespace || !api.IsManaged(service) || service.DeletionTimestamp != nil || recordName(service) != name
 	})
-	slices.SortFunc(claims, func(a, b *corev1.Service) int { return api.CompareClaims(a, b) })
+	slices.SortFunc(claims, api.CompareClaims)
 	return claims
 }
 
@@ -169,7 +167,7 @@ func (s *snapshot) readyAddresses(service *corev1.Service) []netip.Addr {
 			continue
 		}
 		for _, endpoint := range slice.Endpoints {
-			if ready := endpoint.Conditions.Ready; ready == nil || *ready {
+			if api.IsPublishedEndpoint(endpoint) {
 				texts = append(texts, endpoint.Addresses...)
 			}
 		}
@@ -191,14 +189,8 @@ func (s *snapshot) nameserverPods() []*corev1.Pod {
 	return slices.DeleteFunc(slices.Clone(s.pods), func(pod *corev1.Pod) bool { return pod.Labels["app"] != api.NameserverName })
 }
 
-func isReady(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-}
-
 func readyOf(pods []*corev1.Pod) []*corev1.Pod {
-	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !isReady(pod) })
+	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !api.IsPodReady(pod) })
 }
 
 // trouble explains the first of the Pods that will not become ready by waiting.

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/tailbridge/tailbridge/api"
 	"github.com/tailbridge/tailbridge/lab/image"
 	"github.com/tailbridge/tailbridge/lab/process"
 )
@@ -30,21 +31,11 @@ func (l *Lab) startAddons(ctx context.Context, images map[string]image.Spec) err
 	}
 	return Poll(ctx, func(ctx context.Context) error {
 		client, err := l.Client.CoreV1().Pods("default").Get(ctx, "client", metav1.GetOptions{})
-		if err == nil && !Ready(client) {
+		if err == nil && !api.IsPodReady(client) {
 			return fmt.Errorf("the client Pod is %s", client.Status.Phase)
 		}
 		return err
 	})
-}
-
-// Ready reports whether pod is ready and not on its way out.
-func Ready(pod *corev1.Pod) bool {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodReady {
-			return condition.Status == corev1.ConditionTrue && pod.DeletionTimestamp == nil
-		}
-	}
-	return false
 }
 
 // AwaitRollout waits until a Deployment has exactly its wanted Pods, all
@@ -81,7 +72,7 @@ func (l *Lab) DescribePods(ctx context.Context, namespace, selector string) stri
 	}
 	var text strings.Builder
 	for _, pod := range pods.Items {
-		fmt.Fprintf(&text, "--- Pod %s/%s: %s, ready %t, address %s\n", namespace, pod.Name, pod.Status.Phase, Ready(&pod), pod.Status.PodIP)
+		fmt.Fprintf(&text, "--- Pod %s/%s: %s, ready %t, address %s\n", namespace, pod.Name, pod.Status.Phase, api.IsPodReady(&pod), pod.Status.PodIP)
 		events, eventsErr := l.Client.CoreV1().Events(namespace).List(ctx, metav1.ListOptions{FieldSelector: "type=Warning,involvedObject.uid=" + string(pod.UID)})
 		for _, event := range events.Items {
 			fmt.Fprintf(&text, "warning: %s: %.300s\n", event.Reason, event.Message)

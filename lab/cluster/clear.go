@@ -18,7 +18,7 @@ import (
 )
 
 // operatorPods selects the Pods of our operator, and those of Tailscale's.
-var operatorPods = []string{"app.kubernetes.io/name=tailbridge,app.kubernetes.io/component=operator", "app=operator"}
+var operatorPods = []string{api.OperatorSelector, "app=operator"}
 
 // Clear makes the lab bare, by force. It removes our operator or Tailscale's
 // with its namespace and CRDs, every object that it served, and its devices.

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os/exec"
 	"slices"
@@ -57,16 +56,7 @@ func Start(ctx context.Context, log string, flags ...string) (*Server, error) {
 
 // Get fetches a path such as /readyz. Any status but 200 is an error.
 func (s *Server) Get(path string) (string, error) {
-	response, err := (&http.Client{Timeout: time.Minute}).Get("http://" + s.metrics + path)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if response.StatusCode != http.StatusOK {
-		return "", fmt.Errorf("%s: %s", response.Status, body)
-	}
-	return string(body), err
+	return process.Get(context.Background(), &http.Client{Timeout: time.Minute}, "http://"+s.metrics+path)
 }
 
 // Lookup returns a name's addresses in both families, sorted and with spaces

@@ -34,7 +34,7 @@ func (n *Node) controlSet(ctx context.Context, set *appsv1.StatefulSet) error {
 			_, err = n.client.CoreV1().Pods(n.namespace).Create(ctx, podOf(set, i, revision), metav1.CreateOptions{})
 			return err
 		}
-		ready := conditionOf(pod, corev1.PodReady) == corev1.ConditionTrue && pod.DeletionTimestamp == nil
+		ready := api.IsPodReady(pod)
 		status.Replicas++
 		if ready {
 			status.ReadyReplicas++

@@ -1,31 +1,23 @@
 package rig
 
 import (
+	"context"
 	"encoding/json"
-	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/tailbridge/tailbridge/lab/process"
 )
 
 var probeClient = &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{}}
 
 // Get fetches a path such as /healthz from the replica. Any status but 200 is an error.
 func (o *Operator) Get(path string) (string, error) {
-	response, err := probeClient.Get("http://" + o.address + path)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("%s of %s: %s: %s", path, o.Name, response.Status, body)
-	}
-	return string(body), err
+	return process.Get(context.Background(), probeClient, "http://"+o.address+path)
 }
 
 // Metrics is a scrape, in Prometheus' text format.

@@ -4,11 +4,12 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tailbridge/tailbridge/api"
 	"github.com/tailbridge/tailbridge/lab/cluster"
 )
 
 // Operators selects the operator's Pods.
-const Operators = "app.kubernetes.io/name=tailbridge,app.kubernetes.io/component=operator"
+const Operators = api.OperatorSelector
 
 func (s *Scenario) mustBeAlone() {
 	s.Helper()
@@ -38,12 +39,6 @@ func (s *Scenario) ScaleOperators(replicas int) {
 	before := operators.Field(".spec.replicas")
 	s.Cleanup(func() { scale(before) })
 	scale(fmt.Sprint(replicas))
-}
-
-// RestartOperators rolls the operator's Pods and waits for the new ones.
-func (s *Scenario) RestartOperators() {
-	s.Helper()
-	s.restart(cluster.Namespace, cluster.Release)
 }
 
 // EditCorefile changes cluster DNS and waits until only Pods with the new

@@ -248,7 +248,7 @@ func (o *Object) AwaitPods(n int) (pods []corev1.Pod) {
 	o.s.Helper()
 	o.s.Eventually(fmt.Sprintf("%s has %d ready Pods", o, n), func() error {
 		pods = o.Pods()
-		if i := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return !cluster.Ready(&pod) }); i >= 0 {
+		if i := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return !api.IsPodReady(&pod) }); i >= 0 {
 			return fmt.Errorf("%s is not ready", pods[i].Name)
 		}
 		return Equal(len(pods), n)
@@ -256,24 +256,17 @@ func (o *Object) AwaitPods(n int) (pods []corev1.Pod) {
 	return pods
 }
 
-// childKinds are the kinds that the operator makes for a parent.
-var childKinds = [][2]string{
-	{"apps/v1", "StatefulSet"}, {"v1", "Pod"}, {"v1", "Service"}, {"v1", "Secret"}, {"v1", "ConfigMap"}, {"v1", "ServiceAccount"},
-	{"rbac.authorization.k8s.io/v1", "Role"}, {"rbac.authorization.k8s.io/v1", "RoleBinding"},
-	{"discovery.k8s.io/v1", "EndpointSlice"}, {"policy/v1", "PodDisruptionBudget"},
-}
-
 // Children returns a parent's children of the given kinds, or of all.
 func (o *Object) Children(kinds ...string) (children []*Object) {
 	o.s.Helper()
-	for _, kind := range childKinds {
-		if len(kinds) > 0 && !slices.Contains(kinds, kind[1]) {
+	for _, kind := range manifest.ChildKinds {
+		if len(kinds) > 0 && !slices.Contains(kinds, kind.Kind) {
 			continue
 		}
-		list, err := o.s.Object(kind[0], kind[1], cluster.Namespace, "").resource.List(o.s.Ctx, metav1.ListOptions{LabelSelector: o.childSelector()})
+		list, err := o.s.Object(kind.GroupVersion().String(), kind.Kind, cluster.Namespace, "").resource.List(o.s.Ctx, metav1.ListOptions{LabelSelector: o.childSelector()})
 		o.s.Must(err)
 		for _, item := range list.Items {
-			children = append(children, o.s.Object(kind[0], kind[1], cluster.Namespace, item.GetName()))
+			children = append(children, o.s.Object(kind.GroupVersion().String(), kind.Kind, cluster.Namespace, item.GetName()))
 		}
 	}
 	return children

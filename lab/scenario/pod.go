@@ -2,9 +2,7 @@ package scenario
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -16,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailbridge/tailbridge/lab/cluster"
+	"github.com/tailbridge/tailbridge/lab/process"
 )
 
 // A Pod runs lab/cmd/probe, which is both a client and a server. It has busybox too.
@@ -88,25 +87,12 @@ func (p *Pod) Probe(args ...string) (string, error) {
 
 var direct = &http.Client{Transport: &http.Transport{}}
 
-// Get returns the body at url. Any status but 200 is an error.
+// Get is process.Get without the space around the body.
 func Get(ctx context.Context, client *http.Client, url string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return "", err
-	}
-	response, err := client.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	text := strings.TrimSpace(string(body))
-	if response.StatusCode != http.StatusOK {
-		return "", errors.Join(fmt.Errorf("%s: %s", response.Status, text), err)
-	}
-	return text, err
+	body, err := process.Get(ctx, client, url)
+	return strings.TrimSpace(body), err
 }
 
 // Exec runs a command in any Pod, by kubectl exec.

@@ -175,11 +175,6 @@ func (s State) Device(idOrName string) (Device, bool) {
 	return Device{}, false
 }
 
-// Tagged returns the devices that have a tag.
-func (s State) Tagged(tag string) []Device {
-	return slices.DeleteFunc(slices.Clone(s.Devices), func(d Device) bool { return !d.Is(tag) })
-}
-
 // Service returns the Service with this name, "svc:" included.
 func (s State) Service(name string) (Service, bool) {
 	for _, service := range s.Services {

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"strings"
 
 	"github.com/tailbridge/tailbridge/lab/process"
 )
@@ -54,6 +55,12 @@ func Root() (string, error) {
 		}
 	}
 	return "", errors.New("no go.mod here or above: run this inside a checkout of tailbridge")
+}
+
+// UpstreamFiles returns the directory of the chart, CRDs and examples of Tailscale's operator.
+func UpstreamFiles(ctx context.Context) (string, error) {
+	module, err := process.Output(Go(ctx, "list", "-m", "-f", "{{.Dir}}", "tailscale.com"))
+	return filepath.Join(strings.TrimSpace(module), "cmd", "k8s-operator", "deploy"), err
 }
 
 // Tailbridge brings bin/tailbridge up to date and returns its path.

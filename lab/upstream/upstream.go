@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/tailbridge/tailbridge/lab/cluster"
-	"github.com/tailbridge/tailbridge/lab/process"
 	"github.com/tailbridge/tailbridge/lab/tailnet"
 	"github.com/tailbridge/tailbridge/lab/tools"
 )
@@ -71,11 +70,10 @@ func Load(ctx context.Context, lab *cluster.Lab) (chart string, err error) {
 // assembleChart makes the released chart from the tailscale.com module, which
 // keeps the CRDs apart. A release has them among its templates.
 func assembleChart(ctx context.Context, dir string) error {
-	module, err := process.Output(tools.Go(ctx, "list", "-m", "-f", "{{.Dir}}", "tailscale.com"))
+	deploy, err := tools.UpstreamFiles(ctx)
 	if err != nil {
 		return err
 	}
-	deploy := filepath.Join(strings.TrimSpace(module), "cmd", "k8s-operator", "deploy")
 	return errors.Join(
 		os.CopyFS(dir, os.DirFS(filepath.Join(deploy, "chart"))),
 		os.CopyFS(filepath.Join(dir, "templates"), os.DirFS(filepath.Join(deploy, "crds"))),

@@ -6,7 +6,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/tailbridge/tailbridge/api"
 	"github.com/tailbridge/tailbridge/dns/internal/zone"
@@ -44,12 +43,10 @@ func claimOf(service *corev1.Service) *claim {
 	return c
 }
 
-// endpointsOf reads an unset condition as the EndpointSlice API says to.
 func endpointsOf(slice *discoveryv1.EndpointSlice) *endpoints {
 	e := &endpoints{ObjectMeta: identity(slice.ObjectMeta), service: slice.Labels[discoveryv1.LabelServiceName]}
 	for _, endpoint := range slice.Endpoints {
-		is := endpoint.Conditions
-		if ptr.Deref(is.Ready, true) && ptr.Deref(is.Serving, true) && !ptr.Deref(is.Terminating, false) {
+		if api.IsPublishedEndpoint(endpoint) {
 			e.ready = appendAddresses(e.ready, endpoint.Addresses)
 		}
 	}

@@ -113,7 +113,7 @@ func (c *Cluster) publish(name zone.Name) {
 		}
 		return
 	}
-	winner := slices.MinFunc(claims, func(a, b *claim) int { return api.CompareClaims(a, b) })
+	winner := slices.MinFunc(claims, api.CompareClaims)
 	addrs := slices.Clone(winner.clusterIPs)
 	if winner.headless {
 		for _, e := range c.slices.indexed(winner.Name) {

@@ -111,7 +111,7 @@ func (s show) lookUpProxy(ctx context.Context, old corev1.Pod) (proxy corev1.Pod
 		if err != nil {
 			return err
 		}
-		if len(pods.Items) != 1 || pods.Items[0].UID == old.UID || !cluster.Ready(&pods.Items[0]) {
+		if len(pods.Items) != 1 || pods.Items[0].UID == old.UID || !api.IsPodReady(&pods.Items[0]) {
 			return errors.New("the proxy has no new, ready Pod")
 		}
 		proxy = pods.Items[0]

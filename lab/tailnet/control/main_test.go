@@ -5,7 +5,6 @@ package control_test
 import (
 	"context"
 	"fmt"
-	"io"
 	"log"
 	"net/http"
 	"net/netip"
@@ -134,16 +133,7 @@ func eventually(t *testing.T, check func(context.Context) error) {
 
 func serves(client *http.Client, url, want string) func(context.Context) error {
 	return func(ctx context.Context) error {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-		if err != nil {
-			return err
-		}
-		response, err := client.Do(request)
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		if body, err := io.ReadAll(response.Body); err != nil || string(body) != want {
+		if body, err := process.Get(ctx, client, url); err != nil || body != want {
 			return fmt.Errorf("%s gave %q, %v; want %q", url, body, err, want) //nolint:errorlint // err may be nil
 		}
 		return nil

@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -61,7 +60,7 @@ func (p Proxies) Ensure(ctx context.Context, spec *workload.Spec, parent types.U
 func (p Proxies) identify(parent api.Ref, uid types.UID) (name string, selector map[string]string) {
 	selector = map[string]string{selectorLabel: string(uid)}
 	if sets := p.Runner.StatefulSets.OwnedBy(parent); len(sets) > 0 {
-		oldest := slices.MinFunc(sets, func(a, b *appsv1.StatefulSet) int { return api.CompareClaims(a, b) })
+		oldest := slices.MinFunc(sets, api.CompareClaims)
 		return oldest.Name, oldest.Spec.Selector.MatchLabels
 	}
 	if replicas := p.Runner.Found(parent); len(replicas) > 0 {

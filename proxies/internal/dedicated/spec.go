@@ -25,10 +25,9 @@ import (
 const maxRoutes = 10000
 
 func single(kind pod.Kind, parent api.Ref, object metav1.Object, hostname string, tags []string) *workload.Spec {
-	reclaim, _ := api.Switch(object.GetAnnotations(), api.AnnotationReclaimHostname) // anything unclear must not delete a device
 	return &workload.Spec{
 		Spec:     pod.Spec{Kind: kind, Parent: parent},
-		Replicas: 1, Tags: tags, Reclaim: reclaim,
+		Replicas: 1, Tags: tags, Reclaim: api.ReclaimsHostname(object),
 		Hostname: func(int) string { return hostname },
 		Render:   func(_ int, settings device.Config) device.Files { return settings.ForDedicated(nil, false) },
 	}

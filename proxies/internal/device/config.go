@@ -7,13 +7,14 @@ import (
 	"tailscale.com/ipn"
 	"tailscale.com/kube/kubetypes"
 	"tailscale.com/types/opt"
+
+	"github.com/tailbridge/tailbridge/api"
 )
 
 // The proxy reads the file with the highest number that it understands. These are the names that
 // Tailscale's operator uses: a running Pod exits if its file goes.
 const (
 	dedicatedFile = "cap-107.hujson"
-	groupFile     = "cap-106.hujson"
 )
 
 // Config is the settings that every kind of proxy has. Both images spell them alike.
@@ -34,7 +35,7 @@ func (r Replica) Configured() Config {
 	if r.Config == nil {
 		return Config{}
 	}
-	for _, file := range []string{dedicatedFile, groupFile, kubetypes.KubeAPIServerConfigFile} {
+	for _, file := range []string{dedicatedFile, api.GroupConfigKey, kubetypes.KubeAPIServerConfigFile} {
 		var config Config
 		if json.Unmarshal(r.Config.Data[file], &config) == nil {
 			return config
@@ -61,7 +62,7 @@ func (c Config) tailscaled() ipn.ConfigVAlpha {
 }
 
 // ForGroup renders the config of an egress or ingress group's replica.
-func (c Config) ForGroup() Files { return Files{groupFile: Encode(c.tailscaled())} }
+func (c Config) ForGroup() Files { return Files{api.GroupConfigKey: Encode(c.tailscaled())} }
 
 // ForDedicated renders the config of a dedicated proxy.
 func (c Config) ForDedicated(routes []netip.Prefix, appConnector bool) Files {

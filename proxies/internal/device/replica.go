@@ -40,12 +40,7 @@ func (r Replica) anyID() string {
 	if id := r.ID(); id != "" {
 		return id
 	}
-	return r.profile().Config.NodeID
-}
-
-func (r Replica) profile() (profile subsys.Profile) {
-	_ = json.Unmarshal(r.Reported(string(r.Reported("_current-profile"))), &profile) // absent until the first login
-	return profile
+	return subsys.ProfileOf(r.State).Config.NodeID
 }
 
 // FQDN is the device's canonical MagicDNS name. It outlasts the Pod.
@@ -69,7 +64,7 @@ func (r Replica) Addresses() []netip.Addr {
 }
 
 // Advertising returns the Tailscale Services that the proxy has taken up.
-func (r Replica) Advertising() []string { return r.profile().AdvertiseServices }
+func (r Replica) Advertising() []string { return subsys.ProfileOf(r.State).AdvertiseServices }
 
 // failedKey returns the key with which the proxy could not log in. It is empty if the proxy had none.
 func (r Replica) failedKey() (key string, failed bool) {
@@ -93,7 +88,7 @@ func (r Replica) Running() bool {
 }
 
 // Ready reports whether the replica carries traffic.
-func (r Replica) Ready() bool { return r.Running() && pod.Is(r.Pod, corev1.PodReady) }
+func (r Replica) Ready() bool { return r.Running() && api.IsPodReady(r.Pod) }
 
 // Status describes the device in a Connector's or a group's status.
 func (r Replica) Status() api.Device {

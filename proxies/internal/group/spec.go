@@ -37,11 +37,10 @@ func (r *reconciler) specOf(group *api.ProxyGroup) (*workload.Spec, workload.Ver
 	if len(name) > longestSetName || strings.Contains(name, ".") {
 		name = ref.ChildName()
 	}
-	reclaim, _ := api.Switch(group.Annotations, api.AnnotationReclaimHostname) // anything unclear must not delete a device
 	spec := &workload.Spec{
 		Spec:     pod.Spec{Kind: podKinds[group.Spec.Type], Parent: ref, Name: name, Selector: ref.Labels(), Account: name},
 		Owners:   []metav1.OwnerReference{*metav1.NewControllerRef(group, api.GroupVersion.WithKind("ProxyGroup"))},
-		Replicas: group.ReplicaCount(), Tags: group.Spec.Tags, Reclaim: reclaim, Behind: sets.New[int](),
+		Replicas: group.ReplicaCount(), Tags: group.Spec.Tags, Reclaim: api.ReclaimsHostname(group), Behind: sets.New[int](),
 		Hostname: func(ordinal int) string {
 			return api.DefaultHostname(pod.ReplicaName(cmp.Or(group.Spec.HostnamePrefix, group.Name), ordinal))
 		},

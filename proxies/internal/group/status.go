@@ -55,7 +55,7 @@ func (r *reconciler) reportVerdict(ctx context.Context, group *api.ProxyGroup, v
 func (r *reconciler) writeStatus(ctx context.Context, group *api.ProxyGroup, verdict workload.Verdict, reasons workload.Reasons, describe func(*api.ProxyGroupStatus)) error {
 	conditions := verdict.Conditions(api.ConditionProxyGroupReady, reasons)
 	if _, err := r.ProxyGroups.EditStatus(ctx, group, func(next *api.ProxyGroup) {
-		subsys.SetConditions(&next.Status.Conditions, next.Generation, workload.SideConditions(), conditions...)
+		subsys.SetConditions(&next.Status.Conditions, next.Generation, api.SideConditions(), conditions...)
 		describe(&next.Status)
 	}); err != nil {
 		return err

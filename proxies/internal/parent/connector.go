@@ -52,7 +52,7 @@ func (r *round) reportConnector(ctx context.Context, connector *api.Connector, v
 	}
 	conditions := verdict.Conditions(api.ConditionConnectorReady, reasons)
 	_, err := r.Connectors.EditStatus(ctx, connector, func(next *api.Connector) {
-		subsys.SetConditions(&next.Status.Conditions, next.Generation, workload.SideConditions(), conditions...)
+		subsys.SetConditions(&next.Status.Conditions, next.Generation, api.SideConditions(), conditions...)
 		if state == nil || !state.Exists {
 			return
 		}

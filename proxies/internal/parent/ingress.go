@@ -131,7 +131,7 @@ func (r *round) reportIngress(ctx context.Context, ingress *networkingv1.Ingress
 	before, now := api.IngressConditions(ingress), status.Conditions(api.ConditionProxyReady, proxyReasons)
 	if _, err = r.Ingresses.Edit(ctx, ingress, func(next *networkingv1.Ingress) {
 		conditions := slices.Clone(before)
-		subsys.SetConditions(&conditions, next.Generation, workload.SideConditions(), now...)
+		subsys.SetConditions(&conditions, next.Generation, api.SideConditions(), now...)
 		subsys.Annotate(next, api.AnnotationConditions, string(device.Encode(conditions)))
 	}); err != nil {
 		return err

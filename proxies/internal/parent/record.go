@@ -47,7 +47,7 @@ func (r *reconciler) recordCondition(front *corev1.Service) []metav1.Condition {
 	if len(claimants) < 2 {
 		return nil
 	}
-	oldest := slices.MinFunc(claimants, func(a, b *corev1.Service) int { return api.CompareClaims(a, b) })
+	oldest := slices.MinFunc(claimants, api.CompareClaims)
 	if oldest.Name == front.Name {
 		return nil
 	}

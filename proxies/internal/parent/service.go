@@ -18,7 +18,7 @@ import (
 	"github.com/tailbridge/tailbridge/subsys"
 )
 
-var serviceConditions = append(workload.SideConditions(),
+var serviceConditions = append(api.SideConditions(),
 	api.ConditionProxyReady,
 	api.ConditionEgressValid, api.ConditionEgressConfigured, api.ConditionEgressReady,
 	api.ConditionIngressValid, api.ConditionIngressConfigured)

@@ -72,11 +72,7 @@ func (e *UnjudgedError) Error() string {
 
 // ServiceRules returns the settings that bear on reading a Service.
 func (s *Site) ServiceRules() api.ServiceRules {
-	rules := api.ServiceRules{DefaultLoadBalancer: s.DefaultLoadBalancer}
-	for _, config := range s.DNSConfigs.List() {
-		rules.Zones = append(rules.Zones, config.Spec.Nameserver.Zones...)
-	}
-	return rules
+	return api.ServiceRules{DefaultLoadBalancer: s.DefaultLoadBalancer, Zones: api.ZonesOf(s.DNSConfigs.List())}
 }
 
 // OnZonesChange calls listener when the names that ServiceRules accepts may have changed.

@@ -137,11 +137,6 @@ func (r *Runner) NodeIsUp(p *corev1.Pod) bool {
 	})
 }
 
-// SideConditions are the types that any parent can carry beside its main condition.
-func SideConditions() []string {
-	return []string{api.ConditionHostnameGranted, api.ConditionStaticEndpointsReady, api.ConditionSettingsApplied, api.ConditionDNSRecordPublished}
-}
-
 // UnappliedCondition reports settings that have no effect, if there are any.
 func UnappliedCondition(notes []string) []metav1.Condition {
 	if len(notes) == 0 {

@@ -15,7 +15,7 @@ type Verdict struct {
 	// State is empty when the status should stay as it is, because another reconcile is imminent.
 	State   site.State
 	Message string
-	// Side holds conditions of the types in SideConditions.
+	// Side holds conditions of the types in api.SideConditions.
 	Side []metav1.Condition
 }
 

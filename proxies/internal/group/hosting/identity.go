@@ -2,7 +2,6 @@ package hosting
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -53,9 +52,8 @@ func firstIdentity(ctx context.Context, s *site.Site) (string, error) {
 	if err != nil && !apierrors.IsNotFound(err) {
 		return "", err
 	}
-	var profile subsys.Profile
-	if json.Unmarshal(secret.Data[string(secret.Data["_current-profile"])], &profile) == nil && profile.Config.NodeID != "" {
-		return profile.Config.NodeID, nil
+	if id := subsys.ProfileOf(secret).Config.NodeID; id != "" {
+		return id, nil
 	}
 	system, err := s.Client.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
 	if err != nil {
