@@ -62,7 +62,7 @@ operatorConfig:
   tolerations: []
   # Affinity of the Pods.
   affinity: {}
-  # Replaces the default, which prefers different nodes and zones.
+  # Replaces the default, which prefers different nodes.
   topologySpreadConstraints: []
   # PriorityClass of the Pods.
   priorityClassName: ""

@@ -71,14 +71,13 @@ spec:
         {{- with $operator.topologySpreadConstraints }}
         {{- toYaml . | nindent 8 }}
         {{- else }}
-        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-        - topologyKey: {{ . }}
+        {{- /* One topology only: the scheduler gives no score to a node that lacks any of the keys. */}}
+        - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels: {{- include "tailbridge.selector" $ | nindent 14 }}
-        {{- end }}
         {{- end }}
       containers:
         - name: operator

@@ -183,14 +183,13 @@ func (s Spec) mountConfig(pod *corev1.PodSpec, replicas int) {
 	}
 }
 
-func (s Spec) spreading() (constraints []corev1.TopologySpreadConstraint) {
-	for _, topology := range []string{corev1.LabelHostname, corev1.LabelTopologyZone} {
-		constraints = append(constraints, corev1.TopologySpreadConstraint{
-			MaxSkew: 1, TopologyKey: topology, WhenUnsatisfiable: corev1.ScheduleAnyway,
-			LabelSelector: &metav1.LabelSelector{MatchLabels: s.Selector},
-		})
-	}
-	return constraints
+// spreading names one topology only: the scheduler gives no score to a node that lacks any of
+// the keys, and many clusters have no zones.
+func (s Spec) spreading() []corev1.TopologySpreadConstraint {
+	return []corev1.TopologySpreadConstraint{{
+		MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.ScheduleAnyway,
+		LabelSelector: &metav1.LabelSelector{MatchLabels: s.Selector},
+	}}
 }
 
 // ReplicaName names a replica's Pod and its state Secret.
