@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/tailbridge/tailbridge/api"
 )
@@ -15,6 +17,7 @@ import (
 type parentStore interface {
 	cachedVersion(parent api.Ref) string
 	confirmVersion(ctx context.Context, parent api.Ref, version string) error
+	ConfirmCached(ctx context.Context, namespace, name string) error
 }
 
 // storeOf returns nil for a parent that is not watched.
@@ -56,10 +59,36 @@ func (s *Store[T]) confirmVersion(ctx context.Context, parent api.Ref, version s
 	return &staleError{fmt.Errorf("%s has changed", parent)}
 }
 
-// ConfirmCached returns a stale error unless the cache is right about an object, which it may not have.
+// ConfirmCached returns a stale error unless the cache is right about an object, which it may
+// not have, and has been since the reconcile of ctx began.
 func (s *Store[T]) ConfirmCached(ctx context.Context, namespace, name string) error {
 	ref := api.Ref{Kind: api.Kind(s.resource), Namespace: namespace, Name: name}
-	return s.confirmVersion(ctx, ref, s.cachedVersion(ref))
+	s.mu.RLock()
+	version, changed := s.cachedVersion(ref), s.recent.at[cache.NewObjectName(namespace, name)]
+	s.mu.RUnlock()
+	if b, ok := ctx.Value(basisKey{}).(*basis); ok && changed.After(b.began) {
+		return &staleError{fmt.Errorf("%s has changed", ref)}
+	}
+	return s.confirmVersion(ctx, ref, version)
+}
+
+// recentChanges has when each object last changed in a cache, for as long as a reconcile can last.
+type recentChanges struct {
+	at    map[cache.ObjectName]time.Time
+	swept time.Time
+}
+
+func (r *recentChanges) note(object metav1.Object) {
+	if now := time.Now(); now.Sub(r.swept) > defaultTimeout {
+		kept := map[cache.ObjectName]time.Time{}
+		for name, at := range r.at {
+			if now.Sub(at) <= defaultTimeout {
+				kept[name] = at
+			}
+		}
+		r.at, r.swept = kept, now
+	}
+	r.at[cache.MetaObjectToName(object)] = time.Now()
 }
 
 // basis is what one reconcile knows of parents. Each kind has a watch of its own, so the caches
@@ -68,6 +97,7 @@ func (s *Store[T]) ConfirmCached(ctx context.Context, namespace, name string) er
 type basis struct {
 	cluster *Cluster
 	key     api.Ref
+	began   time.Time
 
 	mu sync.Mutex
 	// version is the key's when the reconcile began, or after the reconcile's own last write to it.
@@ -78,7 +108,7 @@ type basis struct {
 type basisKey struct{}
 
 func (c *Cluster) withBasis(ctx context.Context, key api.Ref) context.Context {
-	b := &basis{cluster: c, key: key, checked: map[api.Ref]error{}}
+	b := &basis{cluster: c, key: key, began: time.Now(), checked: map[api.Ref]error{}}
 	if store := c.storeOf(key); store != nil {
 		b.version = store.cachedVersion(key)
 	}
@@ -111,10 +141,11 @@ func ConfirmParent(ctx context.Context, parent api.Ref) error {
 	if checked {
 		return err
 	}
-	if parent != b.key {
-		version = store.cachedVersion(parent)
+	if parent == b.key {
+		err = store.confirmVersion(ctx, parent, version)
+	} else {
+		err = store.ConfirmCached(ctx, parent.Namespace, parent.Name)
 	}
-	err = store.confirmVersion(ctx, parent, version)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.checked[parent] = err

@@ -43,6 +43,7 @@ type Store[T Object] struct {
 	watched map[string]watch // by watched namespace, "" for all
 	// deleted holds the UIDs that we have deleted and the watch has not yet reported.
 	deleted   map[string]bool
+	recent    recentChanges
 	listeners []func(before, after T)
 }
 
@@ -201,6 +202,7 @@ func (s *Store[T]) observe(namespace string, before, after T) {
 	if before != none && (after == none || after.GetUID() != before.GetUID()) {
 		delete(s.deleted, string(before.GetUID()))
 	}
+	s.recent.note(latest)
 	held, holds := s.Get(latest.GetNamespace(), latest.GetName())
 	switch {
 	case after == none:
@@ -244,6 +246,7 @@ func (s *Store[T]) remember(object T) {
 	if !s.isAhead(object) || s.deleted[string(object.GetUID())] || holds && !newer(object.GetResourceVersion(), held.GetResourceVersion()) {
 		return
 	}
+	s.recent.note(object)
 	_ = s.objects.Update(object)
 	if !holds {
 		name := cache.MetaObjectToName(object)
@@ -274,6 +277,7 @@ func (s *Store[T]) forget(object T) {
 	defer s.mu.Unlock()
 	if held, holds := s.Get(object.GetNamespace(), object.GetName()); holds && held.GetUID() == object.GetUID() {
 		s.deleted[string(object.GetUID())] = true
+		s.recent.note(object)
 		_ = s.objects.Delete(held)
 	}
 }

@@ -164,9 +164,12 @@ func TestChildOutlivesAnOutdatedViewOfItsParent(t *testing.T) {
 	key := api.RefTo(api.KindService, parent)
 	child := must(b.Create(t.Context(), &corev1.Secret{ObjectMeta: key.Child(b.namespace, "child")}))(t)
 
+	another := b.cluster.withBasis(t.Context(), api.Ref{Kind: api.KindService, Namespace: b.namespace, Name: "another"})
 	unseen := b.cluster.withBasis(t.Context(), key)
 	b.wantLostRace("a deletion for a parent not yet seen", b.Delete(unseen, child))
 	b.wantLostRace("a call to Tailscale in the same reconcile", b.Confirm(unseen, child))
+
+	b.wantLostRace("a deletion that was planned before the cache caught up", b.Delete(another, child))
 
 	unedited := b.cluster.withBasis(t.Context(), key)
 	must(services.Patch(t.Context(), "ledger", types.MergePatchType, []byte(`{"spec":{"externalName":"example.org"}}`), metav1.PatchOptions{}))(t)

@@ -70,8 +70,11 @@ type timing struct{ lease time.Duration }
 func (t timing) renewDeadline() time.Duration { return t.lease * 2 / 3 }
 func (t timing) renewal() time.Duration       { return t.lease * 2 / 15 }
 func (t timing) heartbeat() time.Duration     { return t.lease / 3 }
-func (t timing) call() time.Duration          { return t.lease / 3 }
 func (t timing) seconds() int32               { return int32(t.lease / time.Second) }
+
+// call bounds one request. Safety rests on the term's deadline alone, so a short
+// Lease is no reason to give up early on an API server that is merely slow.
+func (t timing) call() time.Duration { return max(t.lease/3, 5*time.Second) }
 
 // tick is how soon an expiry is noticed, and a failed call tried again.
 const tick = 250 * time.Millisecond

@@ -95,6 +95,21 @@ func TestFailedReleaseIsRepeated(t *testing.T) {
 	}
 }
 
+func TestSlowHeartbeatCostsNoConnection(t *testing.T) {
+	f := newFleet(t, forever)
+	a := f.prepare("a", 1)
+	disconnects := 0
+	a.disconnect = func() { disconnects++ }
+	a.relay.Inject(relay.Fault{Hang: true, When: func(relay.Call) bool { return true }})
+	a.timing = timing{brief}
+	for want, heard := range []time.Time{time.Now().Add(time.Hour), time.Now()} {
+		a.view.sightings["a peer's"] = sighting{at: heard}
+		if err := a.heartbeat(); err == nil || disconnects != want {
+			t.Errorf("the heartbeat gave %v, after %d disconnections; want %d", err, disconnects, want)
+		}
+	}
+}
+
 func TestDeletedLeasesComeBack(t *testing.T) {
 	f := newFleet(t, brief)
 	f.start("a", 4)

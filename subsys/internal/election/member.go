@@ -99,8 +99,9 @@ func (r *replica) heartbeat() error {
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
 		// An earlier write arrived, and its answer did not.
 		written, err = r.leases.Get(ctx, r.leaseName, metav1.GetOptions{})
-	case errors.Is(err, context.DeadlineExceeded):
-		// After a partition the connection can be dead without saying so.
+	case errors.Is(err, context.DeadlineExceeded) && r.view.silentFor(r.timing.call()):
+		// After a partition the connection can be dead without saying so. One that
+		// is only slow is kept, since closing it would fail every renewal on it.
 		r.disconnect()
 	}
 	if apierrors.IsNotFound(err) {

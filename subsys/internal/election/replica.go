@@ -82,7 +82,7 @@ func (r *replica) run(ctx context.Context) {
 }
 
 func (r *replica) watch(ctx context.Context) {
-	if err := r.view.follow(ctx, r.leases, r.timing.heartbeat()+2*tick); err != nil && ctx.Err() == nil {
+	if err := r.view.follow(ctx, r.leases, r.timing.call()+2*tick); err != nil && ctx.Err() == nil {
 		r.complain("watching Leases", err)
 	}
 }

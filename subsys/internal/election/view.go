@@ -112,6 +112,18 @@ func (v *view) forget(name string) {
 	}
 }
 
+// silentFor reports whether no Lease has been seen to change for so long.
+func (v *view) silentFor(d time.Duration) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, s := range v.sightings {
+		if time.Since(s.at) < d {
+			return false
+		}
+	}
+	return true
+}
+
 // members returns the live members, oldest first.
 func (v *view) members() []member {
 	v.mu.Lock()
