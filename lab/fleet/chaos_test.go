@@ -34,10 +34,11 @@ func TestChaos(t *testing.T) {
 	w := newWorkload(r, random)
 	c := &chaos{t: t, rig: r, ailing: map[*rig.Operator]ailment{}, kills: map[*rig.Operator][]time.Time{}, struck: map[string]int{}}
 
-	began := time.Now()
+	began, turn := time.Now(), 0
 	for i := range *chaosFaults {
 		// Taking turns makes even a short run meet every fault.
-		victim, fault := r.Operators[random.IntN(len(r.Operators))], faults[i%len(faults)]
+		turn = (turn + 1 + random.IntN(4)/3) % len(r.Operators)
+		victim, fault := r.Operators[turn], faults[i%len(faults)]
 		if i%faultsPerRound == 10 {
 			fault = apiServerRestart
 		}

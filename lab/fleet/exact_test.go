@@ -58,7 +58,7 @@ func (w *workload) exactChildren() error {
 	children := w.rig.Children()
 	var errs []error
 	for ref, sort := range w.sorts() {
-		errs = append(errs, same(fmt.Sprintf("%s (%s) has %q", ref, sort, children[ref]), kindsOf(children[ref]), w.shapes[sort]))
+		errs = append(errs, same(fmt.Sprintf("%s (%s) has %q", ref, sort, children[ref]), shapeOf(children[ref]), w.shapes[sort]))
 		delete(children, ref)
 	}
 	if len(children) > 0 {

@@ -51,9 +51,6 @@ func TestOwnerPausedAfterItsFirstCreate(t *testing.T) {
 		"dedicated": {func(r *rig.Rig) parent { return parent{r.Apply(rig.LoadBalancer("wiki")), api.ConditionProxyReady} }, 1, 1},
 		"group":     {func(r *rig.Rig) parent { return parent{group(r, "out", "type: egress"), api.ConditionProxyGroupReady} }, 4, 2},
 	} {
-		if name == "group" && !withGroups {
-			continue
-		}
 		t.Run(name, func(t *testing.T) {
 			r := start(t, rig.Options{Replicas: 2, Flags: []string{briefLeases}})
 			r.Settle()

@@ -8,9 +8,12 @@ import (
 	"sync/atomic"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/tailbridge/tailbridge/api"
 	"github.com/tailbridge/tailbridge/lab/relay"
 	"github.com/tailbridge/tailbridge/lab/rig"
+	"github.com/tailbridge/tailbridge/lab/tailnet"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }
@@ -55,6 +58,7 @@ func oneOfEach(r *rig.Rig) []parent {
 		return r.Applyf(`{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: %s, annotations: {%s}},
   spec: {ingressClassName: tailscale, tls: [{hosts: [%[1]s]}], defaultBackend: {service: {name: web, port: {number: 80}}}}}`, name, annotation)
 	}
+	outbound, inbound := group(r, "outbound", "type: egress, proxyClass: "+class.Name), group(r, "inbound", "type: ingress")
 	parents := []parent{
 		{class, api.ConditionProxyClassReady},
 		{r.Apply(rig.Egress("ledger")), api.ConditionProxyReady},
@@ -62,19 +66,19 @@ func oneOfEach(r *rig.Rig) []parent {
 		{ingress("login", ""), api.ConditionProxyReady},
 		{r.Applyf(`{apiVersion: tailscale.com/v1alpha1, kind: Connector, metadata: {name: %s},
   spec: {replicas: 2, subnetRouter: {advertiseRoutes: [10.40.0.0/14, 10.8.0.0/16]}}}`, r.Namespace), api.ConditionConnectorReady},
+		{outbound, api.ConditionProxyGroupReady},
+		{inbound, api.ConditionProxyGroupReady},
+		{group(r, "kube", "type: kube-apiserver, replicas: 1, kubeAPIServer: {mode: noauth, hostname: kube}"), api.ConditionProxyGroupReady},
+		{r.Apply(rig.Egress("books", memberOf(outbound))), api.ConditionEgressReady},
+		{r.Apply(rig.Egress("maps", memberOf(outbound))), api.ConditionEgressReady},
+		{r.Apply(rig.LoadBalancer("chat", memberOf(inbound))), api.ConditionIngressConfigured},
+		{ingress("store", memberOf(inbound)), api.ConditionProxyReady},
 	}
-	//GROUPS
-	if withGroups {
-		outbound, inbound := group(r, "outbound", "type: egress, proxyClass: "+class.Name), group(r, "inbound", "type: ingress")
-		parents = append(parents, []parent{
-			{outbound, api.ConditionProxyGroupReady},
-			{inbound, api.ConditionProxyGroupReady},
-			{group(r, "kube", "type: kube-apiserver, kubeAPIServer: {mode: noauth}"), api.ConditionProxyGroupAvailable},
-			{r.Apply(rig.Egress("books", memberOf(outbound))), api.ConditionEgressReady},
-			{r.Apply(rig.Egress("maps", memberOf(outbound))), api.ConditionEgressReady},
-			{r.Apply(rig.LoadBalancer("chat", memberOf(inbound))), api.ConditionIngressConfigured},
-			{ingress("shop", memberOf(inbound)), api.ConditionProxyReady},
-		}...)
+	giveEndpoint(r, "chat")
+	for _, host := range []string{"kube", "store"} {
+		certificate := r.Object("v1", "Secret", host+"."+tailnet.Domain)
+		rig.Await[corev1.Secret](certificate, nil)
+		certificate.Patch(`{stringData: {tls.crt: issued, tls.key: issued}}`)
 	}
 	r.Applyf(`{apiVersion: tailscale.com/v1alpha1, kind: DNSConfig, metadata: {name: %s}, spec: {nameserver: {}}}`, r.Namespace)
 	for _, p := range parents {
@@ -83,7 +87,11 @@ func oneOfEach(r *rig.Rig) []parent {
 	return parents
 }
 
-const withGroups = false
+// giveEndpoint makes a Service look as if a Pod were ready behind it.
+func giveEndpoint(r *rig.Rig, service string) {
+	r.Applyf(`{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: %s, labels: {kubernetes.io/service-name: %[1]s}},
+  addressType: IPv4, endpoints: [{addresses: [10.244.200.1]}]}`, service)
+}
 
 func isCreate(call relay.Call) bool { return call.Method == http.MethodPost && isChange(call) }
 

@@ -79,3 +79,21 @@ func liveObjects(r *rig.Rig, o *rig.Operator) float64 {
 	r.Must(err)
 	return m.Sum("go_memstats_heap_objects")
 }
+
+func TestFullGroupRefusesTheNextMember(t *testing.T) {
+	r := start(t, rig.Options{Flags: []string{longLeases}})
+	outbound := group(r, "out", "type: egress, replicas: 1")
+	ports := make([]string, 1000)
+	for i := range ports {
+		ports[i] = fmt.Sprintf("{name: p%d, port: %[1]d}", i+1)
+	}
+	wide := r.Apply(strings.Replace(rig.Egress("wide", memberOf(outbound)), "{name: sql, port: 5432}", strings.Join(ports, ","), 1))
+	wide.Await(api.ConditionEgressReady, "True")
+	next := r.Apply(rig.Egress("next", memberOf(outbound)))
+	next.Await(api.ConditionEgressReady, "False", "is full", "1000 ports")
+	r.AssertQuiet(r.Operators[0].Restart)
+	wide.Await(api.ConditionEgressReady, "True")
+
+	wide.Delete()
+	next.Await(api.ConditionEgressReady, "True")
+}

@@ -72,10 +72,7 @@ func TestOutagesAreVisibleAndRestartNothing(t *testing.T) {
 	r := start(t, rig.Options{Flags: []string{briefLeases}})
 	operator := r.Operators[0]
 	end := inject(t, r, tailnet.Fault{Op: tailnet.OpCreateKey, Status: http.StatusServiceUnavailable})
-	parents := []parent{{r.Apply(rig.Egress("ledger")), api.ConditionProxyReady}}
-	if withGroups {
-		parents = append(parents, parent{group(r, "out", "type: egress"), api.ConditionProxyGroupReady})
-	}
+	parents := []parent{{r.Apply(rig.Egress("ledger")), api.ConditionProxyReady}, {group(r, "out", "type: egress"), api.ConditionProxyGroupReady}}
 	for _, p := range parents {
 		p.Await(p.ready, "False", "creating an auth key", "HTTP 503")
 	}

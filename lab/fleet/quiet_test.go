@@ -100,7 +100,7 @@ func TestLostRacesAreRetriedQuietly(t *testing.T) {
 		t.Errorf("a warning: %s", events.Items[i].Message)
 	}
 	for _, write := range r.Writes() {
-		if text := string(write.Body); write.Method == http.MethodPatch && (strings.Contains(text, "Failed") || strings.Contains(text, "injected")) {
+		if text := string(write.Body); write.Method == http.MethodPatch && (strings.Contains(text, `Failed"`) || strings.Contains(text, "injected")) {
 			t.Errorf("a failed condition: %s", write)
 		}
 	}

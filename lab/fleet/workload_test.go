@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -63,14 +64,13 @@ func newWorkload(r *rig.Rig, random *rand.Rand) *workload {
 	w := &workload{rig: r, random: random, shapes: map[string][]string{}}
 	for i := range 16 {
 		w.services = append(w.services, &wantedService{name: fmt.Sprint("service", i), egress: i%2 == 0, deleted: true})
+		giveEndpoint(r, w.services[i].name)
 	}
 	w.applyService(w.services[0], nil)
 	w.applyService(w.services[1], nil)
-	if withGroups {
-		w.groups = []*wantedGroup{{name: "out", kind: "egress"}, {name: "in", kind: "ingress"}, {name: "spare", kind: "egress"}}
-		w.applyService(w.services[2], w.groups[0])
-		w.applyService(w.services[3], w.groups[1])
-	}
+	w.groups = []*wantedGroup{{name: "out", kind: "egress"}, {name: "in", kind: "ingress"}, {name: "spare", kind: "egress"}}
+	w.applyService(w.services[2], w.groups[0])
+	w.applyService(w.services[3], w.groups[1])
 	for _, replicas := range []int{1, 2} {
 		for _, g := range w.groups {
 			w.applyGroup(g, replicas)
@@ -79,11 +79,16 @@ func newWorkload(r *rig.Rig, random *rand.Rand) *workload {
 		r.Settle()
 		children := r.Children()
 		for ref, sort := range w.sorts() {
-			w.shapes[sort] = kindsOf(children[ref])
+			w.shapes[sort] = shapeOf(children[ref])
 		}
 	}
 	w.awaitExactState()
 	return w
+}
+
+// shapeOf leaves out a group's report, which comes and goes with its members.
+func shapeOf(children []string) []string {
+	return kindsOf(where(children, func(child string) bool { return !strings.HasSuffix(child, "-report") }))
 }
 
 // sorts has every parent that should exist.
@@ -122,7 +127,7 @@ func gone(object *rig.Object) error {
 // change draws as many numbers whatever the cluster's state, which keeps the later choices to the seed.
 func (w *workload) change() {
 	which, action, choice := w.random.IntN(1<<20), w.random.IntN(100), w.random.IntN(1<<20)
-	if action < 10 && withGroups {
+	if action < 10 {
 		switch g := w.groups[which%len(w.groups)]; {
 		case g.deleted && gone(g.object) != nil:
 			return
