@@ -214,14 +214,6 @@ spec:
             matchLabels:
               app.kubernetes.io/name: tailbridge
               app.kubernetes.io/component: operator
-        - topologyKey: topology.kubernetes.io/zone
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: tailbridge
-              app.kubernetes.io/component: operator
       containers:
         - name: operator
           image: "tailbridge:v0.1.0"
