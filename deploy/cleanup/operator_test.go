@@ -52,7 +52,7 @@ func TestCommandRemovesAllThatARealOperatorMade(t *testing.T) {
 		}
 		return nil
 	})
-	cleanup("the operator is installed", "--remove")
+	cleanup("all that it looks after stays", "--remove")
 	wiki.Await(api.ConditionProxyReady, "True")
 
 	t.Log("Without the operator, a deletion hangs until the clean-up.")
