@@ -53,11 +53,7 @@ func Manifests(ctx context.Context, chart string, helmFlags ...string) ([]byte, 
 	return []byte(namespace + strings.ReplaceAll(rendered, "\n\n---\n", "\n---\n")), err
 }
 
-func (r *Release) manifestFile(ctx context.Context) (string, error) {
-	chart, err := r.Chart(ctx)
-	if err != nil {
-		return "", err
-	}
+func (r *Release) manifestFile(ctx context.Context, chart string) (string, error) {
 	manifests, err := Manifests(ctx, chart)
 	if err != nil {
 		return "", err

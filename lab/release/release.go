@@ -72,25 +72,31 @@ func chartVersion(root string) (string, error) {
 
 // Dist builds every file of the release and returns their paths, the checksums last.
 func (r *Release) Dist(ctx context.Context, platforms []Platform) ([]string, error) {
-	builds := []func(context.Context) (string, error){r.Chart, r.manifestFile}
+	chart, err := r.Chart(ctx)
+	if err != nil {
+		return nil, err
+	}
+	builds := []func(context.Context) (string, error){func(ctx context.Context) (string, error) { return r.manifestFile(ctx, chart) }}
 	for _, platform := range platforms {
 		builds = append(builds, func(ctx context.Context) (string, error) { return r.archive(ctx, platform) })
 		if platform.OS == "linux" {
 			builds = append(builds, func(ctx context.Context) (string, error) { return r.Image(ctx, platform.Arch) })
 		}
 	}
-	var paths []string
-	var sums []byte
+	paths := []string{chart}
 	for _, build := range builds {
 		path, err := build(ctx)
 		if err != nil {
 			return nil, err
 		}
+		paths = append(paths, path)
+	}
+	var sums []byte
+	for _, path := range paths {
 		content, err := os.ReadFile(path)
 		if err != nil {
 			return nil, err
 		}
-		paths = append(paths, path)
 		sums = fmt.Appendf(sums, "%x  %s\n", sha256.Sum256(content), filepath.Base(path))
 	}
 	path := filepath.Join(r.dir, "SHA256SUMS")
