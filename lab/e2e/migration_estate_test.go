@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"net"
@@ -14,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/tailbridge/tailbridge/api"
 	"github.com/tailbridge/tailbridge/lab/cluster"
@@ -35,7 +37,7 @@ kind: ProxyClass
 metadata: {name: pinned}
 spec:
   statefulSet: {pod: {labels: {team: shop}, tailscaleContainer: {imagePullPolicy: IfNotPresent}}}
-  staticEndpoints: {nodePort: {ports: [{port: 31900, endPort: 31909}]}}
+  staticEndpoints: {nodePort: {ports: [{port: 31900, endPort: 31909}], selector: {lab.test/scenario: $ID}}}
 ---
 apiVersion: tailscale.com/v1alpha1
 kind: ProxyGroup
@@ -121,7 +123,7 @@ spec: {proxyClass: lab, tailnet: partner, appConnector: {}}
 apiVersion: tailscale.com/v1alpha1
 kind: Recorder
 metadata: {name: tapes}
-spec: {enableUI: true}
+spec: {enableUI: true, statefulSet: {pod: {container: {imagePullPolicy: Never}}}}
 `
 
 // An estate is a cluster that uses every kind of proxy.
@@ -134,7 +136,7 @@ type estate struct {
 }
 
 func newEstate(s *scenario.Scenario) *estate {
-	giveNodeAnExternalIP(s)
+	addEdgeNode(s)
 	s.Backend("web")
 	web := s.Apply(`{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80}]}}`).Field(".spec.clusterIP")
 	books, client := s.Machine("books"), s.Client()
@@ -158,13 +160,17 @@ func newEstate(s *scenario.Scenario) *estate {
 	}}
 }
 
-// giveNodeAnExternalIP stands in for a cloud, since Tailscale's operator takes
-// static endpoints from no other kind of address.
-func giveNodeAnExternalIP(s *scenario.Scenario) {
-	node := s.Object("v1", "Node", "", cluster.NodeName)
-	before := node.Field(".status.addresses")
-	s.Cleanup(func() { node.Patch("status: {addresses: "+before+"}", "status") })
-	node.Patch("status: {addresses: "+strings.TrimSuffix(before, "]")+", {type: ExternalIP, address: "+cluster.NodeIPv4+"}]}", "status")
+// addEdgeNode keeps a Node with an ExternalIP ready, since Tailscale's operator takes
+// static endpoints from no other kind of address. The lab's kubelet would remove one from its own.
+func addEdgeNode(s *scenario.Scenario) {
+	node := s.Apply(`{apiVersion: v1, kind: Node, metadata: {name: edge-$ID}}`)
+	const status = `{"status": {"addresses": [{"type": "ExternalIP", "address": %q}], "conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": %q}]}}`
+	beat := func(ctx context.Context) error {
+		_, err := s.Lab.Client.CoreV1().Nodes().PatchStatus(ctx, node.Name, fmt.Appendf(nil, status, cluster.NodeIPv4, time.Now().UTC().Format(time.RFC3339)))
+		return err
+	}
+	s.Must(beat(s.Ctx))
+	go wait.UntilWithContext(s.Context(), func(ctx context.Context) { _ = beat(ctx) }, 5*time.Second) // a few may fail
 }
 
 // awaitTraffic waits until every flow works. Tailscale's operator leaves each
