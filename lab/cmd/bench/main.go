@@ -93,7 +93,7 @@ var parts = []part{
 }
 
 // trialLimit ends a trial that is stuck, so that the others still get their turn.
-const trialLimit = 10 * time.Minute
+const trialLimit = 15 * time.Minute
 
 func compare(ctx context.Context, lab *cluster.Lab, o options) error {
 	packaged, err := lab.Package(ctx)

@@ -34,11 +34,15 @@ func (t *trial) settled(ctx context.Context, quiet time.Duration) (used usage, e
 		t.writes += len(writes)
 		time.Sleep(quiet)
 	}
-	used.writes = float64(t.writes)
-	pods, err := t.operatorPods(ctx)
-	for _, pod := range pods {
-		err = errors.Join(err, t.addProcess(ctx, &used, &pod))
-	}
+	// A Pod's status can still name the container that a signal ended.
+	err = cluster.Poll(ctx, func(ctx context.Context) error {
+		used = usage{writes: float64(t.writes)}
+		pods, err := t.operatorPods(ctx)
+		for _, pod := range pods {
+			err = errors.Join(err, t.addProcess(ctx, &used, &pod))
+		}
+		return err
+	})
 	return used, err
 }
 
