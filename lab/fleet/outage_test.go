@@ -111,8 +111,8 @@ func TestStalledReconcileFailsTheHealthCheck(t *testing.T) {
 	// The end of the term exposes the stall at once. Otherwise that takes four minutes.
 	defer operator.Relay.Partition()()
 	r.Eventually("/healthz to fail", func() error {
-		if body, err := operator.Get("/healthz"); err == nil || !strings.Contains(body, "tailbridge-proxies") {
-			return fmt.Errorf("it says %q", body)
+		if _, err := operator.Get("/healthz"); err == nil || !strings.Contains(err.Error(), "the workers of tailbridge-proxies") {
+			return errors.Join(errors.New("it does not name the stall"), err)
 		}
 		return nil
 	})
