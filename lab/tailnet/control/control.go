@@ -17,9 +17,9 @@ import (
 	"net/netip"
 	"sync"
 
-	"golang.org/x/net/http2"
 	"tailscale.com/control/controlhttp/controlhttpserver"
 	"tailscale.com/derp/derpserver"
+	"tailscale.com/net/netutil"
 	"tailscale.com/net/stun"
 	"tailscale.com/tailcfg"
 	"tailscale.com/types/key"
@@ -130,9 +130,27 @@ func (s *Server) serveNoise(ctx context.Context, w http.ResponseWriter, r *http.
 	mux.HandleFunc("POST /machine/set-dns", decoded(peer.setDNS))
 	mux.HandleFunc("POST /machine/update-health", func(http.ResponseWriter, *http.Request) {})
 	mux.HandleFunc("POST "+servicesReplyPath+"{nonce}", peer.acceptServices)
-	// The pings notice a Pod whose network vanished before it could hang up.
-	server := http2.Server{ReadIdleTimeout: keepAliveInterval, PingTimeout: keepAliveInterval}
-	server.ServeConn(conn, &http2.ServeConnOpts{Context: ctx, Handler: mux, BaseConfig: &http.Server{ErrorLog: s.log}})
+	s.serveHTTP2(ctx, conn, mux)
+}
+
+// serveHTTP2 returns when the connection has closed.
+func (s *Server) serveHTTP2(ctx context.Context, conn net.Conn, handler http.Handler) {
+	ctx, closed := context.WithCancel(ctx)
+	defer closed()
+	server := &http.Server{
+		Handler: handler, ErrorLog: s.log, Protocols: &http.Protocols{},
+		// The pings notice a Pod whose network vanished before it could hang up.
+		HTTP2:       &http.HTTP2Config{SendPingTimeout: keepAliveInterval, PingTimeout: keepAliveInterval},
+		BaseContext: func(net.Listener) context.Context { return ctx },
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			if state == http.StateClosed {
+				closed()
+			}
+		},
+	}
+	server.Protocols.SetUnencryptedHTTP2(true)
+	_ = server.Serve(netutil.NewOneConnListener(conn, nil)) // it ends at the second Accept
+	<-ctx.Done()
 }
 
 // session is the Noise channel of one authenticated machine.
