@@ -207,6 +207,8 @@ func (s *Server) flags() []string {
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--allow-privileged",
 		"--enable-priority-and-fairness=false",
+		// With it, a watch without a resource version waits for a progress report that etcd before 3.4.31 cannot give.
+		"--feature-gates=WatchList=false",
 	}
 	if s.options.NodeAddress != "" {
 		flags = append(flags, "--bind-address=::", "--advertise-address="+s.options.NodeAddress, "--kubelet-preferred-address-types=InternalIP")

@@ -106,7 +106,7 @@ subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: developers-$
 	pods = awaitReplaced(s, group, 2, pods...)
 	s.Eventually("the caller is now its token", kubectl.prints("<system:serviceaccount:"+s.Namespace+":robot ", whoami...))
 	kubectl.checkGetLogsAndExec()
-	s.Must(kubectl.isRefused("cannot impersonate", "get", "pods", "--as", "admin"))
+	s.Must(kubectl.isRefused("cannot impersonate", "get", "--raw", "/api/v1/namespaces/"+s.Namespace+"/pods", "--as", "admin"))
 	_, err = scenario.Get(s.Ctx, laptop.HTTPClient(), kubectl.url+"/api/v1/namespaces/"+s.Namespace+"/pods")
 	if text := fmt.Sprint(err); !strings.Contains(text, http.StatusText(http.StatusUnauthorized)) && !strings.Contains(text, http.StatusText(http.StatusForbidden)) {
 		s.Errorf("a caller without a token was not refused: %v", err)
