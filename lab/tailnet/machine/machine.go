@@ -47,7 +47,7 @@ type Spec struct {
 	User string
 	// AcceptRoutes uses subnet routers and app connectors.
 	AcceptRoutes bool
-	// Isolated leaves out the route to the Pods, as if they were behind NAT.
+	// Isolated makes the Pods unreachable, as if they were behind NAT.
 	Isolated bool
 }
 
@@ -101,10 +101,13 @@ func (m *Machine) boot(ctx context.Context, spec Spec) error {
 		return err
 	}
 	routes := []netip.Prefix{netip.PrefixFrom(m.network.Node, 32)}
-	if m.network.Pods.IsValid() && !spec.Isolated {
+	var barred []netip.Prefix
+	if m.network.Pods.IsValid() && spec.Isolated {
+		barred = append(barred, m.network.Pods)
+	} else if m.network.Pods.IsValid() {
 		routes = append(routes, m.network.Pods, links)
 	}
-	if err := m.space.wire(ctx, routes); err != nil {
+	if err := m.space.wire(ctx, routes, barred); err != nil {
 		return err
 	}
 	log, err := os.Create(m.LogPath())

@@ -104,7 +104,7 @@ func (n *namespace) output(cmd *exec.Cmd) (string, error) {
 
 // wire joins the namespace to the caller's with a veth pair. The kernel refuses a
 // link name that is taken, which is how several processes share out the numbers.
-func (n *namespace) wire(ctx context.Context, routes []netip.Prefix) error {
+func (n *namespace) wire(ctx context.Context, routes, barred []netip.Prefix) error {
 	ip, err := tools.Find(ctx, "ip")
 	if err != nil {
 		return err
@@ -141,6 +141,10 @@ func (n *namespace) wire(ctx context.Context, routes []netip.Prefix) error {
 		}
 		for _, route := range routes {
 			inside = append(inside, fmt.Sprintf("route add %s via %s1", route, subnet))
+		}
+		// The packets of tailscaled itself do take the default route, by a rule that it adds.
+		for _, route := range barred {
+			inside = append(inside, fmt.Sprint("route add unreachable ", route))
 		}
 		_, err = n.output(batch(inside...))
 		return err
