@@ -28,7 +28,8 @@ volumePluginDir: ` + scratch + `/volume-plugins
 maxPods: 250
 kubeAPIQPS: 200
 kubeAPIBurst: 400
-featureGates: {KubeletInUserNamespace: true}
+# Without cgroups, the kubelet can crash in its resizing code when a Pod is deleted as it starts.
+featureGates: {KubeletInUserNamespace: true, InPlacePodVerticalScaling: false}
 cgroupsPerQOS: false
 enforceNodeAllocatable: []
 failSwapOn: false
