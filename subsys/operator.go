@@ -96,7 +96,7 @@ func readNamespaces(names []string) ([]string, error) {
 // traced, and its writes are refused once the term that they belong to has lapsed.
 func (o *Operator) Transport(name string) func(http.RoundTripper) http.RoundTripper {
 	return func(next http.RoundTripper) http.RoundTripper {
-		return election.Fence(o.Telemetry.Transport(name, next))
+		return election.Fence(o.Telemetry.Transport(name, progress{next}))
 	}
 }
 

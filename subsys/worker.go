@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"runtime/debug"
 	"sync"
 	"time"
@@ -19,8 +20,9 @@ import (
 
 const (
 	workersPerShard = 4
-	// slowAfter is when a reconcile gives its worker back and goes on beside the others, so that
-	// hung calls cannot take up all the workers.
+	// slowAfter is how long a reconcile can go without an answer before it gives its worker back
+	// and goes on beside the others, so that hung calls cannot take up all the workers. One that
+	// is merely long keeps it: more reconciles would slow a busy API server further.
 	slowAfter      = 2 * time.Second
 	defaultTimeout = 2 * time.Minute
 	maxBackoff     = 30 * time.Second
@@ -51,12 +53,28 @@ func (q *Queue) work(ctx context.Context, t *term) {
 		reconciles.Go(func() {
 			release := sync.OnceFunc(func() { <-workers })
 			defer release()
-			defer time.AfterFunc(slowAfter, release).Stop()
+			patience := time.AfterFunc(slowAfter, release)
+			defer patience.Stop()
 			defer t.keys.Done(key)
-			q.process(ctx, t, key)
+			q.process(context.WithValue(ctx, patienceKey{}, patience), t, key)
 		})
 	}
 }
+
+type patienceKey struct{}
+
+// progress is a transport that restarts a reconcile's slowAfter whenever one of its calls ends.
+type progress struct{ next http.RoundTripper }
+
+func (p progress) RoundTrip(request *http.Request) (*http.Response, error) {
+	if patience, ok := request.Context().Value(patienceKey{}).(*time.Timer); ok {
+		defer patience.Reset(slowAfter)
+	}
+	return p.next.RoundTrip(request)
+}
+
+// WrappedRoundTripper lets client-go reach the transport underneath.
+func (p progress) WrappedRoundTripper() http.RoundTripper { return p.next }
 
 func (q *Queue) process(ctx context.Context, t *term, key api.Ref) {
 	telemetry, queued, began := q.operator.Telemetry, t.lanes.queuedAt(key), time.Now()

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -159,6 +161,39 @@ func TestPanicHarmsNoOtherKey(t *testing.T) {
 		s.after(time.Second)
 		if !slices.Equal(s.times["good"], []time.Duration{0}) || len(s.times["bad0"]) < 2 || s.count("error") != len(s.order)-1 {
 			t.Errorf("want the good key done at once and the bad ones retried as errors, got %v", s.times)
+		}
+	})
+}
+
+// sluggish is an API that takes half of slowAfter over each answer.
+type sluggish struct{}
+
+func (sluggish) RoundTrip(*http.Request) (*http.Response, error) {
+	time.Sleep(slowAfter / 2)
+	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
+}
+
+func TestASlowAPIGetsNoMoreCallsAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const calls = 10
+		var transport http.RoundTripper
+		s := startShift(t, nil, func(ctx context.Context, _ string) error {
+			for range calls {
+				response, err := transport.RoundTrip(httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil))
+				if err != nil {
+					return err
+				}
+				response.Body.Close()
+			}
+			return nil
+		})
+		transport = s.operator.Transport("kubernetes")(sluggish{})
+		for _, name := range append(numbered("first", workersPerShard), "next") {
+			s.Add(serviceKey(name))
+		}
+		s.after(time.Minute)
+		if got := s.times["next"]; !slices.Equal(got, []time.Duration{calls * slowAfter / 2}) {
+			t.Errorf("the key after the first %d began at %v, want when they had ended", workersPerShard, got)
 		}
 	})
 }
