@@ -18,7 +18,7 @@ import (
 const (
 	// maxUDPSockets caps the readers, one for each core, on a large node.
 	maxUDPSockets = 16
-	batchSize     = 64
+	batchSize     = zone.MaxPrefetch
 )
 
 // batchSocket moves many datagrams in each system call and allocates nothing.
@@ -146,11 +146,16 @@ func (b *batchSocket) receive() (int, syscall.Errno) {
 
 func (b *batchSocket) answer(ctx context.Context, s *Server, received int) {
 	start, replies := time.Now(), 0
+	var queries [batchSize][]byte
+	for i := range received {
+		queries[i] = b.queries[i][:b.in[i].size]
+	}
+	s.zone.Prefetch(queries[:received], &b.scratch)
 	for i := range received {
 		slot, header := &b.slots[i], &b.in[i]
 		slot.control.leaveRouteOpen()
 		b.current, slot.reply = i, nil
-		if reply, outcome, ok := s.respond(ctx, b.replies[i][:0], b.queries[i][:header.size], zone.UDP, &b.scratch, b); ok {
+		if reply, outcome, ok := s.respond(ctx, b.replies[i][:0], queries[i], zone.UDP, &b.scratch, b); ok {
 			slot.reply, slot.outcome, slot.answer.Base = reply, outcome, &reply[0]
 			slot.answer.SetLen(len(reply))
 			b.out[replies] = *header

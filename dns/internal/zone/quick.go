@@ -35,6 +35,8 @@ type Outcome struct {
 // Scratch is working space for QuickReply, for one goroutine at a time.
 type Scratch struct {
 	name [maxWireName]byte
+	// touched keeps the compiler from dropping Prefetch's reads.
+	touched byte
 }
 
 // quickQuery is a query of the usual shape, as parsed in place.
