@@ -41,6 +41,7 @@ func seedQueries(t testing.TB) [][]byte {
 // comparePaths checks that the reference gives a sound reply to any input, and
 // that the quick path either gives the same bytes or declines.
 func comparePaths(t *testing.T, z *Zone, query []byte, over Transport) (quick bool) {
+	z.Prefetch([][]byte{query}, new(Scratch))
 	var want []byte
 	e, answered := z.Reply(query)
 	if answered {
