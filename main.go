@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -83,6 +84,10 @@ func (c *serveCommand) Run(ctx context.Context, cluster clusterFlags) error {
 	defer telemetry.Close()
 	if mode == "nameserver" {
 		return dns.Run(ctx, c.Nameserver, telemetry, cluster.namespace(), cluster.config)
+	}
+	// The operator mostly waits. More threads would spend a fifth of its CPU time on waking each other.
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(1)
 	}
 	config, err := cluster.config()
 	if err != nil {

@@ -110,7 +110,7 @@ func newCluster(config *rest.Config, namespace string, served []string) (*Cluste
 	c.ConfigMaps = watchKind(c, core, "configmaps", own, trimConfigMap)
 	c.ServiceAccounts = watchKind[corev1.ServiceAccount](c, core, "serviceaccounts", own, nil)
 	c.Pods = watchKind(c, core, "pods", own, trimPod)
-	c.StatefulSets = watchKind(c, apps, "statefulsets", own, trimStatefulSet)
+	c.StatefulSets = watchKind(c, apps, "statefulsets", own, c.trimStatefulSet)
 	c.Deployments = watchKind[appsv1.Deployment](c, apps, "deployments", own, nil)
 	c.Roles = watchKind[rbacv1.Role](c, rbac, "roles", own, nil)
 	c.RoleBindings = watchKind[rbacv1.RoleBinding](c, rbac, "rolebindings", own, nil)

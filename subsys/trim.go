@@ -117,9 +117,15 @@ const observedTemplate = "tailbridge/observed-template"
 
 // trimStatefulSet replaces the Pod spec, the largest thing that we would cache, with its hash.
 // The account and the volumes stay, since they say what the Pods depend on.
-func trimStatefulSet(set *appsv1.StatefulSet) {
+func (c *Cluster) trimStatefulSet(set *appsv1.StatefulSet) {
 	spec := &set.Spec.Template.Spec
-	metav1.SetMetaDataAnnotation(&set.ObjectMeta, observedTemplate, HashPodSpec(spec))
+	var hash string
+	if known, ok := c.StatefulSets.Get(set.Namespace, set.Name); ok && known.UID == set.UID && known.Generation == set.Generation {
+		hash = ObservedPodSpec(known) // most changes are of the status alone
+	} else {
+		hash = HashPodSpec(spec)
+	}
+	metav1.SetMetaDataAnnotation(&set.ObjectMeta, observedTemplate, hash)
 	*spec = corev1.PodSpec{ServiceAccountName: spec.ServiceAccountName, Volumes: spec.Volumes}
 }
 

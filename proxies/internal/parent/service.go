@@ -72,19 +72,21 @@ func invalidService(intent api.ServiceIntent, cause error) serviceStatus {
 }
 
 func (r *round) dedicatedService(ctx context.Context, service *corev1.Service, intent api.ServiceIntent) (*corev1.Service, serviceStatus, error) {
-	service, err := r.Services.Edit(ctx, service, func(next *corev1.Service) {
-		subsys.SetFinalizers(next, finalizers(next, api.Finalizer, r.groupHolding() != "")...)
-	})
-	if err != nil {
-		return service, serviceStatus{}, err
-	}
 	result, verdict, err := r.ensure(ctx, service, dedicated.ServiceSpec(service, intent), api.ClassOf(service, r.DefaultClass))
-	if intent.Role == api.RoleEgress && result.Exists {
-		var pointErr error
-		if service, pointErr = r.Services.Edit(ctx, service, r.pointAt(result.Front)); pointErr != nil {
-			err = errors.Join(err, pointErr)
-			verdict = result.Verdict(err)
+	// The finalizer shares a write with externalName. Children that it comes too late for are removed by their labels.
+	service, editErr := r.Services.Edit(ctx, service, func(next *corev1.Service) {
+		subsys.SetFinalizers(next, finalizers(next, api.Finalizer, r.groupHolding() != "")...)
+		if intent.Role == api.RoleEgress && result.Exists {
+			r.pointAt(result.Front)(next)
 		}
+	})
+	if editErr != nil {
+		err = errors.Join(err, editErr)
+		verdict = result.Verdict(err)
+	}
+	// The new StatefulSet brings another reconcile. In a burst that one has more to say, and the write is saved.
+	if result.Created && err == nil && !hasOurCondition(service) {
+		verdict = workload.Verdict{}
 	}
 	status := dedicatedStatus(intent, verdict)
 	if status.setsAddresses = intent.LoadBalancer && len(result.Replicas) > 0; status.setsAddresses {

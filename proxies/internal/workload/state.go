@@ -23,6 +23,7 @@ const slowLogin = 30 * time.Second
 // State is how a workload is faring.
 type State struct {
 	Exists   bool // the StatefulSet does
+	Created  bool // and only since this reconcile
 	Replicas []device.Replica
 	// Ready counts the replicas that carry traffic.
 	Ready int

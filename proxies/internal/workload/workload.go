@@ -134,7 +134,7 @@ func (r *Runner) Ensure(ctx context.Context, spec *Spec, recheck *site.Recheck) 
 			return State{}, err
 		}
 	}
-	plan := r.planSet(spec, set)
+	plan, existed := r.planSet(spec, set), set != nil
 	// Without its own rights, a Pod could run as whichever account has this name.
 	if err := r.ensureRights(ctx, spec, set, plan.rewrite); err != nil {
 		return r.stateOf(spec, set, r.replicas(spec), recheck), err
@@ -158,7 +158,9 @@ func (r *Runner) Ensure(ctx context.Context, spec *Spec, recheck *site.Recheck) 
 		errs = append(errs, r.tendPod(ctx, spec, set, replica, recheck))
 	}
 	errs = append(errs, r.Devices.RemoveLost(ctx, spec.Parent))
-	return r.stateOf(spec, set, replicas, recheck), errors.Join(errs...)
+	state := r.stateOf(spec, set, replicas, recheck)
+	state.Created = state.Exists && !existed
+	return state, errors.Join(errs...)
 }
 
 func (r *Runner) replicas(spec *Spec) []device.Replica {
