@@ -62,11 +62,23 @@ func (m *Machine) DialContext(ctx context.Context, network, address string) (con
 			host = addresses[len(addresses)-1].String()
 		}
 	}
+	dialer := net.Dialer{Timeout: 30 * time.Second}
+	if strings.HasPrefix(network, "tcp") {
+		dialer.LocalAddr = &net.TCPAddr{Port: m.freshPort()}
+	}
 	err = m.space.online(func() (err error) {
-		conn, err = (&net.Dialer{Timeout: 30 * time.Second}).DialContext(ctx, network, net.JoinHostPort(host, port))
+		conn, err = dialer.DialContext(ctx, network, net.JoinHostPort(host, port))
 		return err
 	})
 	return conn, err
+}
+
+// freshPort takes source ports in turn, from below the kernel's own range. The kernel
+// may pick a recent one again, and tailscaled's TCP stack ignores a SYN from a port
+// whose connection it closed in the last minute.
+func (m *Machine) freshPort() int {
+	const first, count = 10000, 22000
+	return first + int(m.dialled.Add(1)%count)
 }
 
 // HTTPClient returns a client on the machine that trusts only the lab's CA, makes

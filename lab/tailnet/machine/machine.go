@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"tailscale.com/ipn/ipnstate"
@@ -61,6 +62,7 @@ type Machine struct {
 	cli     string
 	space   *namespace
 	daemon  *exec.Cmd
+	dialled atomic.Uint32
 
 	mu       sync.Mutex
 	cleanups []func()
