@@ -97,7 +97,8 @@ func (n *Node) runPod(ctx context.Context, pod *corev1.Pod, state tailnet.State)
 		return n.deletePod(ctx, pod, 1)
 	case left:
 		return nil
-	case pod.DeletionTimestamp != nil && *pod.DeletionGracePeriodSeconds > 0:
+	// An API server that stops in the middle of the last deletion leaves the Pod with no grace period.
+	case pod.DeletionTimestamp != nil && (*pod.DeletionGracePeriodSeconds > 0 || len(pod.Finalizers) == 0):
 		return n.deletePod(ctx, pod, 0)
 	case pod.DeletionTimestamp != nil:
 		return nil
