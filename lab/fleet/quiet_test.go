@@ -95,7 +95,7 @@ func TestLostRacesAreRetriedQuietly(t *testing.T) {
 	events, err := r.Client.CoreV1().Events("").List(t.Context(), metav1.ListOptions{FieldSelector: "type=Warning"})
 	r.Must(err)
 	if i := slices.IndexFunc(events.Items, func(e corev1.Event) bool {
-		return e.Namespace == r.Namespace || strings.HasSuffix(e.InvolvedObject.Name, r.Namespace)
+		return !rig.FromAllocator(e) && (e.Namespace == r.Namespace || strings.HasSuffix(e.InvolvedObject.Name, r.Namespace))
 	}); i >= 0 {
 		t.Errorf("a warning: %s", events.Items[i].Message)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -201,7 +202,7 @@ func (o *Object) Await(condition string, status metav1.ConditionStatus, words ..
 	return found
 }
 
-// Events returns the object's events.
+// Events returns the object's events, but for those [FromAllocator].
 func (o *Object) Events() []corev1.Event {
 	o.rig.t.Helper()
 	namespace := o.Namespace
@@ -210,5 +211,11 @@ func (o *Object) Events() []corev1.Event {
 	}
 	list, err := o.rig.Client.CoreV1().Events(namespace).List(context.Background(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + o.Name})
 	o.rig.Must(err)
-	return list.Items
+	return slices.DeleteFunc(list.Items, FromAllocator)
+}
+
+// FromAllocator reports whether an event is the API server's own. It warns that a new
+// Service's address or port is not allocated when its caches lag behind each other.
+func FromAllocator(event corev1.Event) bool {
+	return strings.HasSuffix(event.ReportingController, "allocator-repair-controller")
 }
