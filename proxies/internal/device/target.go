@@ -21,27 +21,30 @@ type sighting struct {
 }
 
 // next takes in the device that now has the name, which is the zero Device if none does.
-func (s sighting) next(target tailnet.Device, ready time.Time) sighting {
-	// A device that is younger than the proxy's start cannot be the one that it found then. That
-	// holds across our own restarts. The kubelet's times are in whole seconds.
-	replaced := target.Created.After(ready.Add(time.Second))
+// The proxy first looked the name up at some moment after it both had started and had a device.
+func (s sighting) next(target, proxy tailnet.Device, started time.Time) sighting {
+	// Only an older device is surely the one that it found. In doubt, one needless restart is
+	// better than a dead address. This needs no memory, so it holds across our own restarts.
+	replaced := !target.Created.Before(started) && !target.Created.Before(proxy.Created)
 	return sighting{deviceID: target.ID, lost: s.lost || replaced || s.deviceID != "" && s.deviceID != target.ID}
 }
 
 // findLostTargets wakes the parents of egress proxies whose target has gone or been replaced.
 func (k *Keeper) findLostTargets(devices []tailnet.Device, wake func(api.Ref)) {
-	named := map[string]tailnet.Device{}
+	named, byID := map[string]tailnet.Device{}, map[string]tailnet.Device{}
 	for _, device := range devices {
-		named[api.CanonicalName(device.Name)] = device
+		named[api.CanonicalName(device.Name)], byID[device.ID] = device, device
 	}
 	for _, p := range k.Pods.List() {
 		name := pod.TargetName(p)
-		ready, isReady := pod.Since(p, corev1.ContainersReady)
-		if name == "" || !isReady {
+		started, running := pod.Started(p)
+		state, _ := k.Secrets.Get(p.Namespace, p.Name)
+		proxy, listed := byID[Replica{State: state}.ID()]
+		if name == "" || !running || !listed || !pod.Is(p, corev1.ContainersReady) {
 			k.targets.forget(p.UID)
 			continue
 		}
-		seen := k.targets.get(p.UID).next(named[name], ready)
+		seen := k.targets.get(p.UID).next(named[name], proxy, started)
 		k.targets.set(p.UID, seen)
 		if owner, _ := api.OwnerOf(p); seen.lost {
 			wake(owner)
