@@ -56,13 +56,7 @@ func TestDeletedNodeNeedsAnUnusedKey(t *testing.T) {
 	t.Parallel()
 	m := start(t, machine.Spec{Hostname: "doomed", Tags: []string{"tag:doomed"}})
 	must(t, admin.DeleteDevice(t.Context(), m.ID))
-	eventually(t, func(ctx context.Context) error {
-		status, err := m.Status(ctx)
-		if err == nil && status.BackendState != "NeedsLogin" {
-			return errors.New("the deleted node is " + status.BackendState)
-		}
-		return err
-	})
+	eventually(t, inState(m, "NeedsLogin"))
 
 	state, err := admin.State(t.Context())
 	must(t, err)
@@ -76,7 +70,12 @@ func TestDeletedNodeNeedsAnUnusedKey(t *testing.T) {
 	}
 	fresh, err := admin.CreateKey(t.Context(), m.Identity)
 	must(t, err)
-	must(t, logIn(fresh.Secret))
+	// tailscaled keeps retrying the spent key until it has the new one, and the command reports
+	// whichever answer comes first.
+	if err := logIn(fresh.Secret); err != nil && !strings.Contains(err.Error(), spent.ID+" was already used") {
+		t.Fatal(err)
+	}
+	eventually(t, inState(m, "Running"))
 	state, err = admin.State(t.Context())
 	must(t, err)
 	again, _ := state.Device("doomed")

@@ -139,3 +139,13 @@ func serves(client *http.Client, url, want string) func(context.Context) error {
 		return nil
 	}
 }
+
+func inState(m *machine.Machine, want string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		status, err := m.Status(ctx)
+		if err == nil && status.BackendState != want {
+			return fmt.Errorf("the node is in the state %s, want %s", status.BackendState, want)
+		}
+		return err
+	}
+}
