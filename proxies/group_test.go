@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -83,6 +84,28 @@ func TestEgressGroupServesAndRepairs(t *testing.T) {
 	ledger.Delete()
 	ledger.AwaitGone()
 	awaitEmpty(r)
+}
+
+func TestAReplicasNextPodWaitsUntilPeersHaveForgottenTheLast(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, rig.Options{})
+	group := applyGroup(r, "out", "type: egress")
+	ledger := r.Apply(rig.Egress("ledger", on(group.Name)))
+	ledger.Await(api.ConditionEgressReady, "True", "ReadyToRouteTraffic: Ready")
+	group.Await(api.ConditionProxyGroupReady, "True")
+
+	replica := r.Object("v1", "Pod", group.Name+"-1")
+	old, deleted := rig.Await[corev1.Pod](replica, nil), time.Now()
+	replica.Delete()
+	next := rig.Await(replica, func(p *corev1.Pod) error { return equal("replaced", p.UID != old.UID, true) })
+	rig.Await(r.Object("discovery.k8s.io/v1", "EndpointSlice", ledger.Ref().ChildName()+"-ipv4"), func(slice *discoveryv1.EndpointSlice) error {
+		return equal("published", slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return *e.Hostname == string(next.UID) }), true)
+	})
+	// A slow machine can only lengthen this.
+	if rested := time.Since(deleted); rested < 6500*time.Millisecond {
+		t.Errorf("the next Pod was given traffic after %v", rested)
+	}
+	group.Await(api.ConditionProxyGroupReady, "True")
 }
 
 func TestBadEgressMembersHarmNoOther(t *testing.T) {

@@ -31,6 +31,8 @@ type reconciler struct {
 	queue   *subsys.Queue
 	census  *site.Census
 
+	succession succession
+
 	host    hosting.Host
 	egress  egress.Groups
 	ingress *ingress.Groups
@@ -82,6 +84,7 @@ func (r *reconciler) reconcile(ctx context.Context, ref api.Ref) error {
 	for ordinal := range spec.Replicas {
 		one.Replicas = append(one.Replicas, r.Replica(ref, spec.Kind, spec.Name, ordinal))
 	}
+	one.Resting = r.succession.resting(one)
 	return r.converge(ctx, one, objection)
 }
 

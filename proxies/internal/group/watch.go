@@ -48,6 +48,7 @@ func (r *reconciler) wakeFor(kind api.Kind, member metav1.Object) {
 }
 
 func (r *reconciler) watch() {
+	r.Pods.OnChange(r.succession.note)
 	r.Watch(r.queue, api.KindProxyGroup)
 	r.ProxyGroups.OnChange(func(before, after *api.ProxyGroup) {
 		r.queue.Add(api.GroupRef(cmp.Or(after, before).Name))

@@ -32,7 +32,9 @@ type Round struct {
 	Spec  *workload.Spec
 	// Replicas are the wanted ones, as they were when the round began.
 	Replicas []device.Replica
-	Recheck  site.Recheck
+	// Resting holds the ordinals of the replicas that run, and are not to be given traffic yet.
+	Resting sets.Set[int]
+	Recheck site.Recheck
 
 	// Report begins empty, and is written at the end.
 	Report report.Report
@@ -50,7 +52,7 @@ func (r *Round) Tell(member api.Ref, entry report.Member) {
 
 // Serving reports whether traffic may be sent to a replica.
 func (r *Round) Serving(replica device.Replica) bool {
-	return replica.Running() && r.NodeIsUp(replica.Pod)
+	return replica.Running() && r.NodeIsUp(replica.Pod) && !r.Resting.Has(replica.Ordinal)
 }
 
 // Judge records whether a replica has applied what it was given.
