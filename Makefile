@@ -101,9 +101,10 @@ can-run-lab:
 	  echo '    bin/tailbridge --mode=nameserver --records-file deploy/examples/records.json'; \
 	  exit 1; } >&2
 
-# GOGC speeds up the compiler, as in lab/tools/golang.go.
+# GOGC and QUICK_FLAGS speed up the compiler, as in lab/tools/golang.go.
+QUICK_FLAGS = $(if $(filter true,$(TAILBRIDGE_QUICK_BUILD)),-gcflags='all=-N -l -dwarf=false')
 bin/lab: can-run-lab
 	@echo "Building the lab (minutes the first time, then seconds)"
 	@(s=0; while sleep 1 && kill -0 $$$$ 2>/dev/null; do \
 	    s=$$((s + 1)); [ $$((s % 15)) != 0 ] || printf '[%d:%02d] building the lab ...\n' $$((s / 60)) $$((s % 60)); \
-	  done) & GOGC=400 GOMEMLIMIT=1500MiB go build -ldflags='-s -w' -o $@ ./lab/cmd/lab
+	  done) & GOGC=400 GOMEMLIMIT=1500MiB go build $(QUICK_FLAGS) -ldflags='-s -w' -o $@ ./lab/cmd/lab

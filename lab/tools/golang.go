@@ -22,7 +22,7 @@ type goPrograms struct {
 func (g goPrograms) String() string { return path.Base(g.packages[0]) + "-" + g.version }
 
 func (g goPrograms) fetch(ctx context.Context, dir string) error {
-	cmd := Go(ctx, "install", stripped)
+	cmd := Go(ctx, "install", optimized, stripped)
 	for _, name := range g.packages {
 		cmd.Args = append(cmd.Args, name+"@"+g.version)
 	}
@@ -46,7 +46,7 @@ func (g goModule) fetch(ctx context.Context, dir string) error {
 	if err := os.WriteFile(filepath.Join(dir, "go.mod"), fmt.Appendf(nil, "module build\n\ngo 1.26.0\n\nrequire %s %s\n", g.path, g.version), 0o644); err != nil {
 		return err
 	}
-	cmd := Go(ctx, "build", "-mod=mod", stripped, "-o", filepath.Join("bin", g.name), g.path)
+	cmd := Go(ctx, "build", "-mod=mod", optimized, stripped, "-o", filepath.Join("bin", g.name), g.path)
 	cmd.Dir = dir
 	_, err := process.Output(cmd)
 	return err
@@ -60,7 +60,13 @@ const stripped = "-ldflags=-s -w"
 // Go returns a go command with the Makefile's settings, so that the two share a build cache.
 func Go(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "go", args...)
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOFLAGS=-buildvcs=false -trimpath")
+	flags := "-buildvcs=false -trimpath"
+	if quick, err := quickRequested(); err != nil {
+		cmd.Err = err
+	} else if quick {
+		flags += " '" + unoptimized + "'"
+	}
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOFLAGS="+flags)
 	// The compiler is faster when it collects garbage less often, and its output is the same. A test would inherit the setting.
 	if len(args) > 0 && (args[0] == "build" || args[0] == "install") {
 		cmd.Env = append([]string{"GOGC=400", "GOMEMLIMIT=1500MiB"}, cmd.Env...)

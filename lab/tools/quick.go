@@ -13,8 +13,14 @@ import (
 	"github.com/tailbridge/tailbridge/lab/process"
 )
 
-// quickVariable selects quickBuild. make demo sets it.
-const quickVariable = "TAILBRIDGE_QUICK_BUILD"
+const (
+	// quickVariable selects quickBuild, and compiles it and this checkout with unoptimized. make demo sets it.
+	quickVariable = "TAILBRIDGE_QUICK_BUILD"
+	// unoptimized turns off optimization, inlining and debug information. The Makefile builds bin/lab with the same flags.
+	unoptimized = "-gcflags=all=-N -l -dwarf=false"
+	// optimized overrides unoptimized for a program that the scenarios and benchmarks find in the cache later.
+	optimized = "-gcflags=all="
+)
 
 // quickBuild is etcd and Tailscale's programs, built with the library versions in this checkout's go.mod.
 // Go then reuses the packages that it compiles for tailbridge. With the versions that their own modules name, it compiles
@@ -24,16 +30,21 @@ type quickBuild struct{}
 // quickPrograms maps a program's name to the file that quickBuild makes of it.
 var quickPrograms = map[string]string{"etcd": "bin/server", "containerboot": "bin/containerboot", "tailscaled": "bin/tailscaled", "tailscale": "bin/tailscale"}
 
-// quickly returns p, or its quick build if it has one and the environment asks for that.
-func quickly(name string, p program) (program, error) {
+func quickRequested() (bool, error) {
 	quick, err := strconv.ParseBool(cmp.Or(strings.TrimSpace(os.Getenv(quickVariable)), "false"))
 	if err != nil {
-		return p, fmt.Errorf("%s must be true or false: %w", quickVariable, err)
+		return false, fmt.Errorf("%s must be true or false: %w", quickVariable, err)
 	}
+	return quick, nil
+}
+
+// quickly returns p, or its quick build if it has one and the environment asks for that.
+func quickly(name string, p program) (program, error) {
+	quick, err := quickRequested()
 	if path, found := quickPrograms[name]; quick && found {
 		p.from, p.path = quickBuild{}, path
 	}
-	return p, nil
+	return p, err
 }
 
 func (quickBuild) String() string { return "etcd-and-tailscale-" + TailscaleVersion }
