@@ -25,7 +25,7 @@ import (
 	"github.com/tailbridge/tailbridge/api"
 )
 
-// Cluster is everything that the operator watches. Every replica keeps all of it warm.
+// Cluster is everything that the operator watches. Every replica caches all of it, whichever shards it holds.
 type Cluster struct {
 	// Namespace is the operator's own, where all children live.
 	Namespace string
@@ -105,7 +105,7 @@ func optional[T Object](store *Store[T]) *Store[T] {
 	return store
 }
 
-// WatchAdmission adds the caches of admission policies, which need rights that an installation can withhold. Call it before the operator runs.
+// WatchAdmission adds the caches of admission policies, which need permissions that an installation can withhold. Call it before the operator runs.
 func (c *Cluster) WatchAdmission() {
 	client, all := c.Client.AdmissionregistrationV1().RESTClient(), []string{""}
 	c.AdmissionPolicies = optional(watchKind[admissionv1.ValidatingAdmissionPolicy](c, client, "validatingadmissionpolicies", all, nil))

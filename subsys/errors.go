@@ -13,8 +13,8 @@ type staleError struct{ error }
 
 func (e *staleError) Unwrap() error { return e.error }
 
-// Fault returns what is left of an error, which may be joined from several, without the lost
-// races in it and the calls that a handover cut short. Only a fault belongs in a condition or an event.
+// Fault removes the conflicts and the cancelled calls from an error, which may be joined from several.
+// Only what remains belongs in a condition or an event.
 func Fault(err error) error {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		var faults []error

@@ -32,7 +32,7 @@ func (p podExits) Announce(holder string) {
 		err = errors.Join(err, file.Close())
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		p.log.Warn("Cannot write the termination message, so after a crash this replica's shards wait for their Leases to expire", "err", err)
+		p.log.Warn("Cannot write the termination message, so after a crash this replica's shards wait for their Leases to expire", "error", err)
 	}
 }
 

@@ -59,12 +59,12 @@ type Certificates struct {
 	namespaces []string
 }
 
-// ReadsCertificatesIn reports whether a namespace is among those.
+// ReadsCertificatesIn reports whether the operator caches the certificates of a namespace.
 func (c *Certificates) ReadsCertificatesIn(namespace string) bool {
 	return slices.Contains(c.namespaces, namespace)
 }
 
-// watchCertificates does not wait for a namespace that it may not read, since the right to do so is deleted with the namespace.
+// watchCertificates does not wait for a namespace that it may not read, because the RoleBinding that allows it is deleted with the namespace.
 func (c *Cluster) watchCertificates(core rest.Interface, listed []string) {
 	c.namespaces = slices.Compact(slices.Sorted(slices.Values(append(listed, c.Namespace))))
 	notChild := api.LabelManaged + "!=true"
@@ -83,7 +83,7 @@ func (c *Cluster) watchCertificates(core rest.Interface, listed []string) {
 	})
 }
 
-// keepOnly is for objects that are never written.
+// keepOnly removes all other keys, and the labels and annotations. Use it only for objects that the operator never writes.
 func keepOnly[V string | []byte](object metav1.Object, data map[string]V, keys ...string) {
 	object.SetLabels(nil)
 	object.SetAnnotations(nil)

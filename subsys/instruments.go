@@ -30,7 +30,7 @@ func newInstruments(registry prometheus.Registerer) *instruments {
 			Name: "tailbridge_reconcile_duration_seconds", Help: "Time that a reconcile took.", Buckets: buckets,
 		}, []string{"subsystem"}),
 		wait: factory.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "tailbridge_queue_wait_seconds", Help: "Time that a key waited for a worker.", Buckets: buckets,
+			Name: "tailbridge_queue_wait_seconds", Help: "Time that an object waited for a worker.", Buckets: buckets,
 		}, []string{"subsystem"}),
 	}
 }
@@ -41,11 +41,11 @@ func (i *instruments) add(q *Queue) {
 		i.reconciles.WithLabelValues(q.Name, result)
 	}
 	labels := prometheus.Labels{"subsystem": q.Name}
-	i.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "tailbridge_queue_depth", Help: "Keys that wait for a worker.", ConstLabels: labels},
+	i.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "tailbridge_queue_depth", Help: "Objects that wait for a worker.", ConstLabels: labels},
 		func() float64 { depth, _ := q.backlog(); return float64(depth) })
-	i.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "tailbridge_queue_age_seconds", Help: "Age of the oldest key that waits or is being reconciled.", ConstLabels: labels},
+	i.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "tailbridge_queue_age_seconds", Help: "Age of the oldest object that waits or is being reconciled.", ConstLabels: labels},
 		func() float64 { _, age := q.backlog(); return age.Seconds() })
-	i.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "tailbridge_reconciles_in_progress", Help: "Keys that are being reconciled.", ConstLabels: labels},
+	i.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "tailbridge_reconciles_in_progress", Help: "Objects that are being reconciled.", ConstLabels: labels},
 		func() float64 {
 			q.mu.RLock()
 			defer q.mu.RUnlock()

@@ -13,8 +13,8 @@ import (
 	"github.com/tailbridge/tailbridge/metrics"
 )
 
-// MergeMetadata puts want's labels, annotations and owners on live. Keys that others added
-// stay; keys that an earlier want had go. Keys under our own prefixes are not tracked, so the
+// MergeMetadata puts want's labels, annotations and owners on live. It keeps the keys that others added,
+// and removes those that only an earlier want had. Keys under our own prefixes are not tracked, so the
 // caller removes those itself.
 func MergeMetadata(live, want metav1.Object) {
 	labels, annotations := cloned(live.GetLabels()), cloned(live.GetAnnotations())
@@ -96,9 +96,9 @@ func SetFinalizers(object metav1.Object, ours ...string) {
 	object.SetFinalizers(finalizers)
 }
 
-// stamp lets the nameserver continue the trace of the reconcile that wrote a record. It rides
-// on a write that is being made anyway.
-func stamp(ctx context.Context, object metav1.Object) {
+// addTraceparent lets the nameserver continue the trace of the reconcile that wrote a record. It only
+// adds to a write that is being made anyway.
+func addTraceparent(ctx context.Context, object metav1.Object) {
 	if api.IsManaged(object) && object.GetAnnotations()[api.AnnotationDNSName] != "" {
 		Annotate(object, api.AnnotationTraceparent, metrics.Traceparent(ctx))
 	}

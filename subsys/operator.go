@@ -1,4 +1,4 @@
-// Package subsys owns what every reconciler stands on: the caches, writing only what differs,
+// Package subsys owns what all reconcilers share: the caches, the functions that write to Kubernetes,
 // the Leases, the queues and the only worker loop. A reconciler never sees a Lease.
 package subsys
 
@@ -24,7 +24,7 @@ import (
 	"github.com/tailbridge/tailbridge/subsys/internal/election"
 )
 
-// Options are the flags of the operator's frame.
+// Options are the flags that apply to all subsystems.
 type Options struct {
 	Shards          int           `default:"4" help:"Number of shards for each busy subsystem."`
 	LeaseDuration   time.Duration `default:"15s" help:"How long a silent replica keeps its shards."`
@@ -45,7 +45,7 @@ type Operator struct {
 	instruments *instruments
 	upstream    *upstream
 	queues      []*Queue
-	terms       atomic.Uint64 // how many have begun
+	terms       atomic.Uint64 // the number of terms that have begun
 	activity    activity
 }
 
@@ -115,8 +115,8 @@ func (o *Operator) NodeName() string {
 	return ""
 }
 
-// Paused reports whether Tailscale's own operator is running, while which nothing may be written.
-func (o *Operator) Paused() bool { return o.upstream.leaves() != nil }
+// Paused reports whether Tailscale's own operator is running. Nothing may be written then.
+func (o *Operator) Paused() bool { return o.upstream.goneChannel() != nil }
 
 // Register adds a subsystem. Call it before Run.
 func (o *Operator) Register(subsystem Subsystem) *Queue {
@@ -132,7 +132,7 @@ func (o *Operator) newQueue(subsystem Subsystem) *Queue {
 	return q
 }
 
-// Run fills the caches, then works whichever shards it is given until ctx ends.
+// Run fills the caches, then reconciles the shards that this replica wins until ctx ends.
 func (o *Operator) Run(ctx context.Context) error {
 	// Readiness never depends on holding a shard, or a rolling upgrade would wait for itself.
 	var synced atomic.Bool

@@ -7,56 +7,56 @@ import (
 	"github.com/tailbridge/tailbridge/api"
 )
 
-// priorityQueue orders a workqueue: keys that changed come before the re-check that opens a term.
+// priorityQueue orders a workqueue: objects that changed come before those that a new term or a resync queued.
 // It implements workqueue.Queue.
 type priorityQueue struct {
 	mu              sync.Mutex
 	urgent, recheck []api.Ref
-	// waiting has an entry for each queued key. A key that was moved up stays in recheck too.
-	waiting map[api.Ref]place
-	// slow marks a key whose next Push or Touch comes from the re-check.
-	slow map[api.Ref]bool
-	// popped is when each key that a worker has just taken was queued.
+	// waiting has an entry for each queued object. An object that became urgent stays in recheck too.
+	waiting map[api.Ref]entry
+	// low marks an object whose next Push or Touch comes from addLowPriority.
+	low map[api.Ref]bool
+	// popped is when each object that a worker has just taken was queued.
 	popped map[api.Ref]time.Time
 }
 
-type place struct {
+type entry struct {
 	urgent bool
 	since  time.Time
 }
 
 func newPriorityQueue() *priorityQueue {
-	return &priorityQueue{waiting: map[api.Ref]place{}, slow: map[api.Ref]bool{}, popped: map[api.Ref]time.Time{}}
+	return &priorityQueue{waiting: map[api.Ref]entry{}, low: map[api.Ref]bool{}, popped: map[api.Ref]time.Time{}}
 }
 
-// slowly has add queue key behind all that have changed.
-func (q *priorityQueue) slowly(key api.Ref, add func(api.Ref)) {
+// addLowPriority calls add, and puts the object behind all that have changed.
+func (q *priorityQueue) addLowPriority(ref api.Ref, add func(api.Ref)) {
 	q.mu.Lock()
-	q.slow[key] = true
+	q.low[ref] = true
 	q.mu.Unlock()
-	add(key)
+	add(ref)
 	q.mu.Lock()
-	delete(q.slow, key)
+	delete(q.low, ref)
 	q.mu.Unlock()
 }
 
-func (q *priorityQueue) Push(key api.Ref) {
+func (q *priorityQueue) Push(ref api.Ref) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.slow[key] {
-		q.recheck = append(q.recheck, key)
+	if q.low[ref] {
+		q.recheck = append(q.recheck, ref)
 	} else {
-		q.urgent = append(q.urgent, key)
+		q.urgent = append(q.urgent, ref)
 	}
-	q.waiting[key] = place{urgent: !q.slow[key], since: time.Now()}
+	q.waiting[ref] = entry{urgent: !q.low[ref], since: time.Now()}
 }
 
-func (q *priorityQueue) Touch(key api.Ref) {
+func (q *priorityQueue) Touch(ref api.Ref) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if at := q.waiting[key]; !at.urgent && !q.slow[key] {
-		q.urgent = append(q.urgent, key)
-		q.waiting[key] = place{urgent: true, since: at.since}
+	if at := q.waiting[ref]; !at.urgent && !q.low[ref] {
+		q.urgent = append(q.urgent, ref)
+		q.waiting[ref] = entry{urgent: true, since: at.since}
 	}
 }
 
@@ -74,26 +74,26 @@ func (q *priorityQueue) Pop() api.Ref {
 		if len(q.urgent) == 0 {
 			next = &q.recheck
 		}
-		key := (*next)[0]
+		ref := (*next)[0]
 		*next = (*next)[1:]
-		if at, queued := q.waiting[key]; queued {
-			delete(q.waiting, key)
-			q.popped[key] = at.since
+		if at, queued := q.waiting[ref]; queued {
+			delete(q.waiting, ref)
+			q.popped[ref] = at.since
 			return key
 		}
 	}
 }
 
-// queuedAt returns when the key that a worker has just taken was queued.
-func (q *priorityQueue) queuedAt(key api.Ref) time.Time {
+// queuedAt returns when the object that a worker has just taken was queued.
+func (q *priorityQueue) queuedAt(ref api.Ref) time.Time {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	since := q.popped[key]
-	delete(q.popped, key)
+	since := q.popped[ref]
+	delete(q.popped, ref)
 	return since
 }
 
-// backlog returns how many keys wait, and for how long the oldest has.
+// backlog returns how many objects are queued, and how long the oldest has waited.
 func (q *priorityQueue) backlog() (depth int, age time.Duration) {
 	q.mu.Lock()
 	defer q.mu.Unlock()

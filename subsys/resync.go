@@ -28,7 +28,7 @@ func (a *activity) noneSince(moment time.Time) bool {
 // resync knows why the objects of one term are in its queue.
 type resync struct {
 	mu sync.Mutex
-	// due is when a timer or a retry will bring an object back.
+	// due is when a timer or a retry will queue an object again.
 	due map[api.Ref]time.Time
 	// queued is when the resync queued an object.
 	queued map[api.Ref]time.Time
@@ -38,32 +38,32 @@ func newResync() *resync {
 	return &resync{due: map[api.Ref]time.Time{}, queued: map[api.Ref]time.Time{}}
 }
 
-func (r *resync) expect(key api.Ref, delay time.Duration) {
+func (r *resync) expect(ref api.Ref, delay time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if due, set := r.due[key]; !set || time.Until(due) > delay {
-		r.due[key] = time.Now().Add(delay)
+	if due, set := r.due[ref]; !set || time.Until(due) > delay {
+		r.due[ref] = time.Now().Add(delay)
 	}
 }
 
-// claim reports whether an object needs a resync, which it does not if it will be back soon anyway.
-func (r *resync) claim(key api.Ref, interval time.Duration) bool {
+// request reports whether an object needs a resync, which it does not if a timer will queue it soon anyway.
+func (r *resync) request(ref api.Ref, interval time.Duration) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if due, set := r.due[key]; set && time.Until(due) < interval {
+	if due, set := r.due[ref]; set && time.Until(due) < interval {
 		return false
 	}
-	r.queued[key] = time.Now()
+	r.queued[ref] = time.Now()
 	return true
 }
 
 // take is called as an object's reconcile begins, and returns when the resync queued it, if it did.
-func (r *resync) take(key api.Ref) (queued time.Time) {
+func (r *resync) take(ref api.Ref) (queued time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	queued = r.queued[key]
-	delete(r.queued, key)
-	delete(r.due, key)
+	queued = r.queued[ref]
+	delete(r.queued, ref)
+	delete(r.due, ref)
 	return queued
 }
 
@@ -76,9 +76,9 @@ func (q *Queue) resyncUntilDone(ctx context.Context, t *term) {
 			return
 		case <-ticker.C:
 		}
-		for _, key := range q.keysOf(t) {
-			if t.resync.claim(key, q.Resync) {
-				t.order.slowly(key, t.keys.Add)
+		for _, ref := range q.objectsOf(t) {
+			if t.resync.request(ref, q.Resync) {
+				t.order.addLowPriority(ref, t.queue.Add)
 			}
 		}
 	}
@@ -86,13 +86,13 @@ func (q *Queue) resyncUntilDone(ctx context.Context, t *term) {
 
 type onWriteKey struct{}
 
-// watchWrites has the transport report each write of a reconcile.
-func (q *Queue) watchWrites(ctx context.Context, t *term, key api.Ref) context.Context {
-	o, resynced := q.operator, t.resync.take(key)
+// watchWrites makes the transport report each write of a reconcile, to count those that only the resync caused.
+func (q *Queue) watchWrites(ctx context.Context, t *term, ref api.Ref) context.Context {
+	o, resynced := q.operator, t.resync.take(ref)
 	return context.WithValue(ctx, onWriteKey{}, func() {
 		if !resynced.IsZero() && o.activity.noneSince(resynced.Add(-idleFor)) {
 			o.instruments.repairs.Inc()
-			o.Telemetry.Log.WarnContext(ctx, "the periodic resync found work that no event had triggered; please report this", "subsystem", q.Name, "key", key.String())
+			o.Telemetry.Log.WarnContext(ctx, "the periodic resync found work that no event had triggered; please report this", "subsystem", q.Name, "key", ref.String())
 		}
 		o.activity.note()
 	})

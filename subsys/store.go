@@ -28,7 +28,7 @@ const (
 	indexParent = "parent"
 	indexOwner  = "owner"
 
-	// unconfirmedFor is how long an object that only a write has shown us is trusted. It
+	// unconfirmedFor is how long the cache trusts an object that it knows from a write and not from the watch. It
 	// matters when the object is created and deleted while the watch is broken.
 	unconfirmedFor = time.Minute
 )
@@ -151,11 +151,11 @@ func (s *Store[T]) OnEach(listener func(T)) {
 	})
 }
 
-// start fills the cache until ctx ends, and returns what tells that it is full.
+// start fills the cache until ctx ends, and returns functions that report whether it has synced.
 func (s *Store[T]) start(ctx context.Context) []cache.InformerSynced {
 	var synced []cache.InformerSynced
 	for _, namespace := range s.namespaces {
-		from := redialling(cache.NewFilteredListWatchFromClient(s.client, s.resource, namespace, func(options *metav1.ListOptions) { options.FieldSelector, options.LabelSelector = s.fields, s.labels }))
+		from := retryingWatch(cache.NewFilteredListWatchFromClient(s.client, s.resource, namespace, func(options *metav1.ListOptions) { options.FieldSelector, options.LabelSelector = s.fields, s.labels }))
 		if s.optional {
 			from = awaitingResource(from, func(err error) bool {
 				return apierrors.IsNotFound(err) || s.mayBeForbidden && apierrors.IsForbidden(err)
@@ -198,7 +198,7 @@ func (s *Store[T]) trimmed(object T) T {
 	return object
 }
 
-// observe takes in a watch event, unless one of our writes has already shown something newer.
+// observe stores the object of a watch event, unless one of our writes has already returned a newer version.
 func (s *Store[T]) observe(namespace string, before, after T) {
 	var none T
 	latest := after
@@ -213,14 +213,14 @@ func (s *Store[T]) observe(namespace string, before, after T) {
 		delete(s.deleted, string(before.GetUID()))
 	}
 	s.recent.note(latest)
-	held, holds := s.Get(latest.GetNamespace(), latest.GetName())
+	cached, exists := s.Get(latest.GetNamespace(), latest.GetName())
 	switch {
 	case after == none:
-		if holds && held.GetUID() == before.GetUID() {
-			_ = s.objects.Delete(held)
+		if exists && cached.GetUID() == before.GetUID() {
+			_ = s.objects.Delete(cached)
 		}
 	case s.deleted[string(after.GetUID())]:
-	case holds && newer(held.GetResourceVersion(), after.GetResourceVersion()) && s.isAhead(held):
+	case exists && newer(cached.GetResourceVersion(), after.GetResourceVersion()) && s.isAhead(cached):
 	default:
 		_ = s.objects.Update(after)
 	}
@@ -248,17 +248,17 @@ func (s *Store[T]) notify(before, after T) {
 	}
 }
 
-// remember takes in an object that the API server has just returned.
+// remember caches an object that the API server has just returned.
 func (s *Store[T]) remember(object T) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	held, holds := s.Get(object.GetNamespace(), object.GetName())
-	if !s.isAhead(object) || s.deleted[string(object.GetUID())] || holds && !newer(object.GetResourceVersion(), held.GetResourceVersion()) {
+	cached, exists := s.Get(object.GetNamespace(), object.GetName())
+	if !s.isAhead(object) || s.deleted[string(object.GetUID())] || exists && !newer(object.GetResourceVersion(), cached.GetResourceVersion()) {
 		return
 	}
 	s.recent.note(object)
 	_ = s.objects.Update(object)
-	if !holds {
+	if !exists {
 		name := cache.MetaObjectToName(object)
 		time.AfterFunc(unconfirmedFor, func() { s.dropUnconfirmed(name) })
 	}
@@ -268,13 +268,13 @@ func (s *Store[T]) remember(object T) {
 // A watch that is merely slow must not make it look deleted.
 func (s *Store[T]) dropUnconfirmed(name cache.ObjectName) {
 	s.mu.RLock()
-	held, holds := s.Get(name.Namespace, name.Name)
+	cached, exists := s.Get(name.Namespace, name.Name)
 	var w watch
-	if holds {
-		w, _ = s.watchOf(held)
+	if exists {
+		w, _ = s.watchOf(cached)
 	}
 	s.mu.RUnlock()
-	if !holds || w.ctx.Err() != nil {
+	if !exists || w.ctx.Err() != nil {
 		return
 	}
 	if _, confirmed, _ := w.store.GetByKey(name.String()); confirmed {
@@ -284,19 +284,19 @@ func (s *Store[T]) dropUnconfirmed(name cache.ObjectName) {
 		time.AfterFunc(unconfirmedFor, func() { s.dropUnconfirmed(name) })
 		return
 	}
-	s.forget(held)
+	s.forget(cached)
 	var none T
-	s.notify(held, none)
+	s.notify(cached, none)
 }
 
 // forget drops an object that is known to be gone.
 func (s *Store[T]) forget(object T) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if held, holds := s.Get(object.GetNamespace(), object.GetName()); holds && held.GetUID() == object.GetUID() {
+	if cached, exists := s.Get(object.GetNamespace(), object.GetName()); exists && cached.GetUID() == object.GetUID() {
 		s.deleted[string(object.GetUID())] = true
 		s.recent.note(object)
-		_ = s.objects.Delete(held)
+		_ = s.objects.Delete(cached)
 	}
 }
 

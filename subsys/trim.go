@@ -71,8 +71,8 @@ func IsReadyEndpoint(endpoint discoveryv1.Endpoint) bool {
 	return endpoint.Conditions.Ready == nil || *endpoint.Conditions.Ready
 }
 
-// trimSecret keeps private keys out of memory. Of certificates, only a group's shared ones stay. Of a Secret that is
-// no child, only the keys of a Tailnet's credentials do.
+// trimSecret keeps private keys out of memory. The only certificates that it keeps are a group's shared ones. In a Secret that
+// the operator did not create, it keeps only the values that can be a Tailnet's credentials.
 func trimSecret(secret *corev1.Secret) {
 	for key, value := range secret.Data {
 		private := key == "_machinekey" || key == "_profiles" || strings.HasSuffix(key, ".key") ||
@@ -123,7 +123,7 @@ func trimConfigMap(configMap *corev1.ConfigMap) {
 const observedTemplate = "tailbridge/observed-template"
 
 // trimStatefulSet replaces the Pod spec, the largest thing that we would cache, with its hash.
-// The account and the volumes stay, since they say what the Pods depend on. Keep exactly those:
+// The ServiceAccount and the volumes stay, since they say what the Pods depend on. Keep exactly those:
 // format 1 may have stored the hash of what is left here as api.AnnotationTemplateHash.
 func (c *Cluster) trimStatefulSet(set *appsv1.StatefulSet) {
 	spec := &set.Spec.Template.Spec

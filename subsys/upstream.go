@@ -22,7 +22,7 @@ type upstream struct {
 	pods    func(app string) []*corev1.Pod
 
 	mu sync.Mutex
-	// gone is nil while it is absent, and is closed when it leaves.
+	// gone is nil while Tailscale's operator is not running, and is closed when that operator stops.
 	gone chan struct{}
 }
 
@@ -65,15 +65,15 @@ func (u *upstream) check() {
 	}
 }
 
-func (u *upstream) leaves() chan struct{} {
+func (u *upstream) goneChannel() chan struct{} {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	return u.gone
 }
 
-// waitUntilGone reports whether work may go on.
+// waitUntilGone blocks while Tailscale's operator runs. It returns false if ctx has ended.
 func (u *upstream) waitUntilGone(ctx context.Context) bool {
-	if gone := u.leaves(); gone != nil {
+	if gone := u.goneChannel(); gone != nil {
 		select {
 		case <-gone:
 		case <-ctx.Done():

@@ -17,10 +17,10 @@ import (
 
 const redialAfter = time.Second
 
-// redialling keeps trying an unreachable API server at one pace. An informer's own backoff
-// grows to a minute, for which a replica would hold shards again and see no change. Any answer,
-// 429 included, is still left to that backoff.
-func redialling(source *cache.ListWatch) *cache.ListWatch {
+// retryingWatch retries an unreachable API server every second or two. An informer's own backoff
+// grows to a minute, during which a replica would hold shards again but see no changes. If the server
+// answers with an error, even 429, the informer's backoff still applies.
+func retryingWatch(source *cache.ListWatch) *cache.ListWatch {
 	open := func(ctx context.Context, options metav1.ListOptions) (apiwatch.Interface, error) {
 		for attempt := 0; ; attempt++ {
 			opened, err := source.WatchWithContext(ctx, options)
@@ -58,7 +58,7 @@ func awaitingResource(source *cache.ListWatch, isAbsent func(error) bool) *cache
 	open := func(ctx context.Context, options metav1.ListOptions) (apiwatch.Interface, error) {
 		for {
 			opened, err := source.WatchWithContext(ctx, options)
-			// A watch that stands in for a list must fail, upon which the informer lists.
+			// A streaming list must fail here, so that the informer falls back to a plain list.
 			if existed.CompareAndSwap(false, err == nil); !isAbsent(err) || options.SendInitialEvents != nil {
 				return opened, err
 			}

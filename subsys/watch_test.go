@@ -23,7 +23,7 @@ func TestWatchReopensSoonAfterALongOutageAndYieldsToAnAnswer(t *testing.T) {
 			}
 			return nil, apierrors.NewTooManyRequests("busy", 1)
 		}}
-		_, err := redialling(source).WatchWithContext(t.Context(), metav1.ListOptions{})
+		_, err := retryingWatch(source).WatchWithContext(t.Context(), metav1.ListOptions{})
 		if late := time.Since(back); !apierrors.IsTooManyRequests(err) || late > 2*redialAfter {
 			t.Errorf("got %v, %s after the outage", err, late)
 		}

@@ -20,17 +20,17 @@ import (
 
 const (
 	workersPerShard = 4
-	// slowAfter is how long a reconcile can go without an answer before it gives its worker back
-	// and goes on beside the others, so that hung calls cannot take up all the workers. One that
-	// is merely long keeps it: more reconciles would slow a busy API server further.
+	// slowAfter is how long a reconcile may wait for one call before it stops counting towards workersPerShard,
+	// so that hung calls cannot take up all the workers. A reconcile that makes many quick calls still counts,
+	// because more reconciles would slow a busy API server further.
 	slowAfter      = 2 * time.Second
 	defaultTimeout = 2 * time.Minute
 	maxBackoff     = 30 * time.Second
-	// handoverGrace lets a reconcile finish when its shard is handed over, so that a key
-	// that it has just minted is stored. The fence still stops it if the Lease has lapsed.
+	// handoverGrace lets a reconcile finish when its shard is handed over, so that it can store an auth key
+	// that it has just created. election.Fence still refuses its writes if the Lease has expired.
 	handoverGrace = 300 * time.Millisecond
-	// maxRaceBackoff is reached only by a key that loses a dozen races in a row.
-	maxRaceBackoff = 2 * time.Second
+	// maxConflictBackoff is reached only by an object with a dozen conflicts in a row.
+	maxConflictBackoff = 2 * time.Second
 )
 
 // work is the only worker loop.
@@ -38,7 +38,7 @@ func (q *Queue) work(ctx context.Context, t *term) {
 	defer q.close(t)
 	var reconciles sync.WaitGroup
 	defer reconciles.Wait()
-	context.AfterFunc(ctx, t.keys.ShutDown)
+	context.AfterFunc(ctx, t.queue.ShutDown)
 	workers := make(chan struct{}, workersPerShard)
 	for {
 		select {
@@ -47,27 +47,27 @@ func (q *Queue) work(ctx context.Context, t *term) {
 			return
 		}
 		// A queue that was shut down still hands out its backlog.
-		key, shutDown := t.keys.Get()
+		ref, shutDown := t.queue.Get()
 		if shutDown || !q.operator.upstream.waitUntilGone(ctx) {
 			return
 		}
 		reconciles.Go(func() {
 			release := sync.OnceFunc(func() { <-workers })
 			defer release()
-			patience := time.AfterFunc(slowAfter, release)
-			defer patience.Stop()
-			defer t.keys.Done(key)
-			q.process(context.WithValue(ctx, patienceKey{}, patience), t, key)
+			slowTimer := time.AfterFunc(slowAfter, release)
+			defer slowTimer.Stop()
+			defer t.queue.Done(ref)
+			q.process(context.WithValue(ctx, slowTimerKey{}, slowTimer), t, ref)
 		})
 	}
 }
 
-type patienceKey struct{}
+type slowTimerKey struct{}
 
-// Yield gives back the worker of a reconcile that is about to make a call which is likely to hang.
+// Yield lets another reconcile start in place of this one. Call it before a call that is likely to hang.
 func Yield(ctx context.Context) {
-	if patience, ok := ctx.Value(patienceKey{}).(*time.Timer); ok {
-		patience.Reset(0)
+	if slowTimer, ok := ctx.Value(slowTimerKey{}).(*time.Timer); ok {
+		slowTimer.Reset(0)
 	}
 }
 
@@ -75,8 +75,8 @@ func Yield(ctx context.Context) {
 type progress struct{ next http.RoundTripper }
 
 func (p progress) RoundTrip(request *http.Request) (*http.Response, error) {
-	if patience, ok := request.Context().Value(patienceKey{}).(*time.Timer); ok {
-		defer patience.Reset(slowAfter)
+	if slowTimer, ok := request.Context().Value(slowTimerKey{}).(*time.Timer); ok {
+		defer slowTimer.Reset(slowAfter)
 	}
 	if onWrite, ok := request.Context().Value(onWriteKey{}).(func()); ok && request.Method != http.MethodGet {
 		onWrite()
@@ -87,38 +87,38 @@ func (p progress) RoundTrip(request *http.Request) (*http.Response, error) {
 // WrappedRoundTripper lets client-go reach the transport underneath.
 func (p progress) WrappedRoundTripper() http.RoundTripper { return p.next }
 
-func (q *Queue) process(ctx context.Context, t *term, key api.Ref) {
-	telemetry, queued, began := q.operator.Telemetry, t.order.queuedAt(key), time.Now()
+func (q *Queue) process(ctx context.Context, t *term, ref api.Ref) {
+	telemetry, queued, began := q.operator.Telemetry, t.order.queuedAt(ref), time.Now()
 	ctx, span := telemetry.Tracer.Start(ctx, "reconcile "+q.Name, trace.WithNewRoot(), trace.WithTimestamp(queued), trace.WithAttributes(
-		attribute.String("tailbridge.subsystem", q.Name), attribute.Int("tailbridge.shard", t.shard), attribute.String("tailbridge.key", key.String())))
+		attribute.String("tailbridge.subsystem", q.Name), attribute.Int("tailbridge.shard", t.shard), attribute.String("tailbridge.key", ref.String())))
 
-	err := q.reconcile(q.watchWrites(ctx, t, key), key)
+	err := q.reconcile(q.watchWrites(ctx, t, ref), ref)
 	if err != nil {
-		t.resync.expect(key, 0)
+		t.resync.expect(ref, 0)
 	}
 	result := "success"
 	switch fault := Fault(err); {
 	case err == nil:
-		t.keys.Forget(key)
-		t.races.Forget(key)
+		t.queue.Forget(ref)
+		t.conflicts.Forget(ref)
 	case ctx.Err() != nil:
 		result = "interrupted"
 	case fault == nil:
 		result = "conflict"
-		telemetry.Log.DebugContext(ctx, "lost a race, retrying", "subsystem", q.Name, "key", key.String(), "cause", err)
-		t.keys.AddAfter(key, t.races.When(key))
+		telemetry.Log.DebugContext(ctx, "retrying after a conflict", "subsystem", q.Name, "key", ref.String(), "cause", err)
+		t.queue.AddAfter(ref, t.conflicts.When(ref))
 	default:
 		result = "error"
 		span.SetStatus(codes.Error, fault.Error())
-		telemetry.Log.ErrorContext(ctx, "reconcile failed", "subsystem", q.Name, "key", key.String(), "error", fault)
+		telemetry.Log.ErrorContext(ctx, "reconcile failed", "subsystem", q.Name, "key", ref.String(), "error", fault)
 		if throttled, ok := errors.AsType[retryAfter](fault); ok && throttled.RetryAfter() > 0 {
-			t.keys.AddAfter(key, throttled.RetryAfter())
+			t.queue.AddAfter(ref, throttled.RetryAfter())
 		} else {
-			t.keys.AddRateLimited(key)
+			t.queue.AddRateLimited(ref)
 		}
 	}
-	// Most reconciles find nothing to do, and would bury the few that tell a story. A span that
-	// is never ended is never sent.
+	// Export a trace only for a reconcile that failed or made a call, because most find nothing to do.
+	// A span that is never ended is never exported.
 	if err != nil || metrics.HasChildren(span) {
 		_, wait := telemetry.Tracer.Start(ctx, "queue", trace.WithTimestamp(queued))
 		wait.End(trace.WithTimestamp(began))
@@ -145,14 +145,14 @@ func fieldManager(ctx context.Context) string {
 
 func (q *Queue) timeout() time.Duration { return cmp.Or(q.Timeout, defaultTimeout) }
 
-// reconcile runs Reconcile under its time limit, and turns a panic into that key's error.
-func (q *Queue) reconcile(ctx context.Context, key api.Ref) (err error) {
+// reconcile runs Reconcile under its time limit, and turns a panic into an error.
+func (q *Queue) reconcile(ctx context.Context, ref api.Ref) (err error) {
 	q.mu.Lock()
-	q.running[key] = time.Now()
+	q.running[ref] = time.Now()
 	q.mu.Unlock()
 	defer func() {
 		q.mu.Lock()
-		delete(q.running, key)
+		delete(q.running, ref)
 		q.mu.Unlock()
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
@@ -161,17 +161,17 @@ func (q *Queue) reconcile(ctx context.Context, key api.Ref) (err error) {
 	work, cancel := context.WithTimeout(context.WithValue(context.WithoutCancel(ctx), subsystemKey{}, q.Name), q.timeout())
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(handoverGrace, cancel) })()
-	return q.Reconcile(q.operator.withObservedVersion(work, key), key)
+	return q.Reconcile(q.operator.withObservedVersion(work, ref), ref)
 }
 
-// stalled reports a reconcile that has outlived its deadline by as much again. Every outside
-// call ends with the deadline, so this is a fault of ours, which a restart fixes.
+// stalled reports a reconcile that has run for twice its time limit. Every call to an API
+// ends at that limit, so this is a bug in the operator, which a restart clears.
 func (q *Queue) stalled() error {
 	q.mu.RLock()
 	defer q.mu.RUnlock()
-	for key, began := range q.running {
+	for ref, began := range q.running {
 		if running := time.Since(began); running > 2*q.timeout() {
-			return fmt.Errorf("the reconcile of %s has been running for %s", key, running.Round(time.Second))
+			return fmt.Errorf("the reconcile of %s has been running for %s", ref, running.Round(time.Second))
 		}
 	}
 	return nil

@@ -60,7 +60,7 @@ func (s *Store[T]) Create(ctx context.Context, object T) (T, error) {
 	if api.IsManaged(object) {
 		MergeMetadata(object, object.DeepCopyObject().(T))
 	}
-	stamp(ctx, object)
+	addTraceparent(ctx, object)
 	request := s.request(ctx, s.client.Post(), object.GetNamespace()).Body(object)
 	return s.send(ctx, "create", request, object)
 }
@@ -103,7 +103,7 @@ func (s *Store[T]) patch(ctx context.Context, live T, change func(next T), subre
 	if reflect.DeepEqual(live, next) || equality.Semantic.DeepEqual(live, next) {
 		return live, nil
 	}
-	stamp(ctx, next)
+	addTraceparent(ctx, next)
 	patch, err := mergePatch(live, next)
 	if err != nil {
 		return live, err
@@ -178,7 +178,7 @@ func (s *Store[T]) delete(ctx context.Context, live T, gracePeriod *int64) error
 	return nil
 }
 
-// Prune deletes the objects that an owner writes, except those that keep, which may be nil, accepts.
+// Prune deletes the objects that an owner writes, except those for which keep is true. keep may be nil.
 func (s *Store[T]) Prune(ctx context.Context, owner api.Ref, keep func(T) bool) error {
 	var errs []error
 	for _, child := range s.OwnedBy(owner) {
@@ -189,7 +189,7 @@ func (s *Store[T]) Prune(ctx context.Context, owner api.Ref, keep func(T) bool) 
 	return errors.Join(errs...)
 }
 
-// Fetch reads an object from the API server, whole, wherever it is.
+// Fetch reads an object from the API server, untrimmed, in any namespace.
 func (s *Store[T]) Fetch(ctx context.Context, namespace, name string) (T, error) {
 	object := s.empty()
 	err := s.client.Get().Timeout(callTimeout).NamespaceIfScoped(namespace, namespace != "").
@@ -197,7 +197,7 @@ func (s *Store[T]) Fetch(ctx context.Context, namespace, name string) (T, error)
 	return object, err
 }
 
-// Confirm returns a stale error unless live is the current version of its object. It comes
+// Confirm returns a stale error unless live is the current version of its object. Call it
 // before calls to Tailscale, which no resource version can guard.
 func (s *Store[T]) Confirm(ctx context.Context, live T) error {
 	if err := confirmParentsOf(ctx, live); err != nil {
@@ -222,7 +222,7 @@ func (s *Store[T]) send(ctx context.Context, verb string, request *rest.Request,
 	return written, nil
 }
 
-// explain wraps the error of a write. After a lost race it also brings the cache up to date,
+// explain wraps the error of a write. After a conflict it also brings the cache up to date,
 // so that the retry need not wait for the watch.
 func (s *Store[T]) explain(ctx context.Context, verb string, subject T, err error) error {
 	wrapped := fmt.Errorf("%s %s %s: %w", verb, s.resource, subject.GetName(), err)

@@ -37,13 +37,13 @@ func (c *campaign) run() {
 	won := make(chan struct{})
 	stopElector, err := c.startElector(won)
 	if err != nil {
-		c.replica.log.Error("Cannot campaign", "lease", c.shard.LeaseName(), "err", err)
+		c.replica.log.Error("Cannot campaign", "lease", c.shard.LeaseName(), "error", err)
 		return
 	}
 	select {
 	case <-c.work.Done():
 	case <-won:
-		if c.aloneWithItsKeys() {
+		if c.noOverlappingShardHeld() {
 			c.lead(stopElector)
 		}
 	}
@@ -69,7 +69,7 @@ func (c *campaign) startElector(won chan struct{}) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	// The elector logs a lost race as an error. The lock reports real failures.
+	// The elector logs a conflict as an error. The lock reports real failures.
 	ctx, cancel := context.WithCancel(logr.NewContext(context.Background(), logr.Discard()))
 	done := make(chan struct{})
 	go func() {
@@ -79,10 +79,10 @@ func (c *campaign) startElector(won chan struct{}) (stop func(), err error) {
 	return func() { cancel(); <-done }, nil
 }
 
-// aloneWithItsKeys asks the API server whether anybody holds a shard of this
+// noOverlappingShardHeld asks the API server whether anybody holds a shard of this
 // subsystem under another count. Both sides win their Lease before they ask,
 // so at least one of them sees the other.
-func (c *campaign) aloneWithItsKeys() bool {
+func (c *campaign) noOverlappingShardHeld() bool {
 	r := c.replica
 	if !r.groups[c.shard.Subsystem].Sharded {
 		return true
@@ -92,7 +92,7 @@ func (c *campaign) aloneWithItsKeys() bool {
 	list, err := r.leases.List(ctx, metav1.ListOptions{LabelSelector: api.LabelSubsystem + "=" + c.shard.Subsystem})
 	if err != nil {
 		if c.work.Err() == nil {
-			r.complain("listing Leases", err)
+			r.logFailure("listing Leases", err)
 		}
 		return false
 	}
@@ -155,6 +155,6 @@ func (c *campaign) release() {
 		return err
 	})
 	if err != nil && !apierrors.IsNotFound(err) {
-		r.complain("releasing "+c.shard.LeaseName(), err)
+		r.logFailure("releasing "+c.shard.LeaseName(), err)
 	}
 }

@@ -118,20 +118,20 @@ func newReplica(config Config, groups []Group) (*replica, error) {
 
 	token := rand.String(10)
 	r := &replica{
-		self:       newMember(api.LeaseHolder(config.Identity, token), config.Shards, groups),
-		leaseName:  api.MemberLeaseName(token),
-		groups:     map[string]Group{},
-		leases:     client.Leases(config.Namespace),
-		disconnect: dialer.CloseAll,
-		exits:      config.Exits,
-		timing:     timing{config.LeaseDuration},
-		log:        config.Telemetry.Log,
-		complaints: rate.Sometimes{Interval: 30 * time.Second},
-		metrics:    newElectionMetrics(config.Telemetry.Registry, groups),
-		wake:       make(chan struct{}, 1),
-		campaigns:  map[api.Shard]*campaign{},
+		self:           newMember(api.LeaseHolder(config.Identity, token), config.Shards, groups),
+		leaseName:      api.MemberLeaseName(token),
+		groups:         map[string]Group{},
+		leases:         client.Leases(config.Namespace),
+		disconnect:     dialer.CloseAll,
+		exits:          config.Exits,
+		timing:         timing{config.LeaseDuration},
+		log:            config.Telemetry.Log,
+		warnings:       rate.Sometimes{Interval: 30 * time.Second},
+		metrics:        newElectionMetrics(config.Telemetry.Registry, groups),
+		replanRequests: make(chan struct{}, 1),
+		campaigns:      map[api.Shard]*campaign{},
 	}
-	r.view = newView(r.nudge)
+	r.view = newView(r.requestReplan)
 	for _, group := range groups {
 		r.groups[group.Name] = group
 	}
@@ -147,10 +147,10 @@ func leaseREST(config Config, dialer *connrotation.Dialer) *rest.Config {
 	return c
 }
 
-// complain reports a failed call. While the API server is away they all fail,
+// logFailure reports a failed call. While the API server is away they all fail,
 // so most are left to the debug level.
-func (r *replica) complain(doing string, err error) {
+func (r *replica) logFailure(doing string, err error) {
 	level := slog.LevelDebug
-	r.complaints.Do(func() { level = slog.LevelWarn })
-	r.log.Log(context.Background(), level, "A call for the election failed", "doing", doing, "err", err)
+	r.warnings.Do(func() { level = slog.LevelWarn })
+	r.log.Log(context.Background(), level, "A call for the election failed", "doing", doing, "error", err)
 }

@@ -128,7 +128,7 @@ func TestSlowHeartbeatCostsNoConnection(t *testing.T) {
 	a.relay.Inject(relay.Fault{Hang: true, When: func(relay.Call) bool { return true }})
 	a.timing = timing{brief}
 	for want, heard := range []time.Time{time.Now().Add(time.Hour), time.Now()} {
-		a.view.sightings["a peer's"] = sighting{at: heard}
+		a.view.leases["a peer's"] = observedLease{at: heard}
 		if err := a.heartbeat(); err == nil || disconnects != want {
 			t.Errorf("the heartbeat gave %v, after %d disconnections; want %d", err, disconnects, want)
 		}

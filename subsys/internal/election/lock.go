@@ -93,6 +93,6 @@ func (l *lock) failed(err error) {
 		l.term.end()
 	}
 	if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && !errors.Is(err, context.Canceled) {
-		l.replica.complain("holding "+l.shard.LeaseName(), err)
+		l.replica.logFailure("holding "+l.shard.LeaseName(), err)
 	}
 }

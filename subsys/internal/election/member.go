@@ -129,13 +129,13 @@ func (r *replica) leave() {
 	ctx, cancel := context.WithTimeout(context.Background(), r.timing.call())
 	defer cancel()
 	if err := r.leases.Delete(ctx, r.leaseName, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
-		r.complain("deleting the member Lease", err)
+		r.logFailure("deleting the member Lease", err)
 	}
 }
 
-// sweep deletes the Leases of dead replicas and of shard counts no longer in
+// deleteAbandonedLeases deletes the Leases of dead replicas and of shard counts no longer in
 // use. The precondition spares one that has been renewed meanwhile.
-func (r *replica) sweep(ctx context.Context) {
+func (r *replica) deleteAbandonedLeases(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, r.timing.call())
 	defer cancel()
 	for _, lease := range r.view.abandoned() {
@@ -144,7 +144,7 @@ func (r *replica) sweep(ctx context.Context) {
 		}
 		err := r.leases.Delete(ctx, lease.Name, *metav1.NewRVDeletionPrecondition(lease.ResourceVersion))
 		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
-			r.complain("deleting an abandoned Lease", err)
+			r.logFailure("deleting an abandoned Lease", err)
 			return
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/tailbridge/tailbridge/api"
 )
 
-// ShardOf returns the shard that a key belongs to. Replicas of different
+// ShardOf returns the shard that an object's key belongs to. Replicas of different
 // versions must agree on it, so it can never change under the same Lease names.
 func ShardOf(key string, shards int) int { return int(hash(key) % uint64(shards)) }
 

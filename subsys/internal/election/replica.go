@@ -18,19 +18,19 @@ import (
 
 // replica is this process's side of every election.
 type replica struct {
-	self       member
-	leaseName  string           // of the member Lease
-	groups     map[string]Group // by name
-	leases     coordinationclient.LeaseInterface
-	disconnect func() // closes the connections under leases
-	exits      Exits  // may be nil
-	timing     timing
-	view       *view
-	log        *slog.Logger
-	complaints rate.Sometimes
-	metrics    electionMetrics
-	wake       chan struct{}
-	hasJoined  atomic.Bool
+	self           member
+	leaseName      string           // of the member Lease
+	groups         map[string]Group // by name
+	leases         coordinationclient.LeaseInterface
+	disconnect     func() // closes the connections under leases
+	exits          Exits  // may be nil
+	timing         timing
+	view           *view
+	log            *slog.Logger
+	warnings       rate.Sometimes
+	metrics        electionMetrics
+	replanRequests chan struct{}
+	hasJoined      atomic.Bool
 
 	// These belong to the loop in run.
 	leaseVersion string
@@ -42,9 +42,9 @@ type replica struct {
 	running   sync.WaitGroup
 }
 
-func (r *replica) nudge() {
+func (r *replica) requestReplan() {
 	select {
-	case r.wake <- struct{}{}:
+	case r.replanRequests <- struct{}{}:
 	default:
 	}
 }
@@ -66,20 +66,20 @@ func (r *replica) run(ctx context.Context) {
 		if now := time.Now(); now.After(nextHeartbeat) {
 			nextHeartbeat = now.Add(r.timing.heartbeat())
 			if err := r.heartbeat(); err != nil {
-				r.complain("renewing the member Lease", err)
+				r.logFailure("renewing the member Lease", err)
 				nextHeartbeat = now.Add(tick)
 			} else if len(r.members) > 0 && r.members[0] == r.self {
-				r.sweep(ctx)
+				r.deleteAbandonedLeases(ctx)
 			}
 		}
 		if r.exits != nil && r.view.noteExits(r.exits) {
-			nextHeartbeat = time.Time{} // its sweep deletes the member Lease, which a later replica could take for live
+			nextHeartbeat = time.Time{} // to delete its member Lease now, which a new replica could take for a live one
 		}
 		r.replan()
 		r.applyPlan(ctx)
 		select {
 		case <-ctx.Done():
-		case <-r.wake:
+		case <-r.replanRequests:
 		case <-ticker.C:
 		}
 	}
@@ -90,7 +90,7 @@ func (r *replica) run(ctx context.Context) {
 
 func (r *replica) watch(ctx context.Context) {
 	if err := r.view.follow(ctx, r.leases, r.timing.call()+2*tick); err != nil && ctx.Err() == nil {
-		r.complain("watching Leases", err)
+		r.logFailure("watching Leases", err)
 	}
 }
 
@@ -139,7 +139,7 @@ func winnable(shard api.Shard, me string, holders map[api.Shard]string) bool {
 	return true
 }
 
-// overlaps reports whether two shards with different Leases can share a key.
+// overlaps reports whether two shards with different Leases can contain the same object.
 func overlaps(a, b api.Shard) bool { return a.Subsystem == b.Subsystem && a.Count != b.Count }
 
 // start runs a job for a shard. No other starts until a tick after it ends,
@@ -154,7 +154,7 @@ func (r *replica) start(ctx context.Context, shard api.Shard, job func(*campaign
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			delete(r.campaigns, shard)
-			r.nudge()
+			r.requestReplan()
 		})
 	})
 }
@@ -174,8 +174,8 @@ func (r *replica) awaitCampaigns() {
 	}
 }
 
-// workersStop is a liveness check. A shard whose last term never winds up
-// cannot have another here, and only a restart cures that.
+// workersStop is a liveness check. If the workers of a shard never stop,
+// this replica cannot hold that shard again until it restarts.
 func (r *replica) workersStop() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()

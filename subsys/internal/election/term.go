@@ -26,7 +26,7 @@ type term struct {
 	mu       sync.Mutex
 	deadline time.Time // zero until the Lease is won
 	ended    time.Time
-	alarm    *time.Timer
+	expiry   *time.Timer
 }
 
 // extend records a write to the Lease that was sent at began and succeeded.
@@ -37,10 +37,10 @@ func (t *term) extend(began time.Time) {
 		return
 	}
 	t.deadline = began.Add(t.validFor)
-	if t.alarm == nil {
-		t.alarm = time.AfterFunc(time.Until(t.deadline), func() { t.over() })
+	if t.expiry == nil {
+		t.expiry = time.AfterFunc(time.Until(t.deadline), func() { t.over() })
 	} else {
-		t.alarm.Reset(time.Until(t.deadline))
+		t.expiry.Reset(time.Until(t.deadline))
 	}
 }
 
@@ -77,8 +77,8 @@ func (t *term) overLocked() bool {
 
 func (t *term) endLocked(at time.Time) {
 	t.ended = at
-	if t.alarm != nil {
-		t.alarm.Stop()
+	if t.expiry != nil {
+		t.expiry.Stop()
 	}
 	t.stopWork()
 }

@@ -54,7 +54,7 @@ func TestTermRunsFromTheStartOfItsLastRenewal(t *testing.T) {
 func TestFenceHoldsBeforeTimersFire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		held, ctx := startTerm(t)
-		held.alarm.Stop() // as in a process that has just been resumed
+		held.expiry.Stop() // as in a process that has just been resumed
 		if err := sendThroughFence(ctx, http.MethodPatch); err != nil {
 			t.Fatalf("a write within the term: %v", err)
 		}

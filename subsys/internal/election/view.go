@@ -22,39 +22,39 @@ import (
 type view struct {
 	changed func()
 
-	mu        sync.Mutex
-	sightings map[string]sighting // by Lease name
+	mu     sync.Mutex
+	leases map[string]observedLease // by Lease name
 }
 
-type sighting struct {
+type observedLease struct {
 	lease *coordinationv1.Lease
 	at    time.Time
-	// exited says that its holder has, which counts as expiry.
+	// exited is true if its holder has exited, which counts as expiry.
 	exited bool
 }
 
-func (s sighting) duration() time.Duration {
+func (s observedLease) duration() time.Duration {
 	return time.Duration(ptr.Deref(s.lease.Spec.LeaseDurationSeconds, 0)) * time.Second
 }
 
-func (s sighting) held() bool {
+func (s observedLease) held() bool {
 	return holderOf(s.lease) != "" && !s.exited && time.Since(s.at) < s.duration()
 }
 
 func holderOf(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }
 
 func newView(changed func()) *view {
-	return &view{changed: changed, sightings: map[string]sighting{}}
+	return &view{changed: changed, leases: map[string]observedLease{}}
 }
 
 // follow lists the Leases and watches them until the watch breaks or stays
-// silent for longer than patience, which our own heartbeat rules out on a
+// silent for longer than maxSilence, which our own heartbeat rules out on a
 // sound connection. An informer would not notice the silence, and after an
 // outage it backs off for longer than a Lease lasts.
-func (v *view) follow(ctx context.Context, leases coordinationclient.LeaseInterface, patience time.Duration) error {
+func (v *view) follow(ctx context.Context, leases coordinationclient.LeaseInterface, maxSilence time.Duration) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	silence := time.AfterFunc(patience, cancel)
+	silence := time.AfterFunc(maxSilence, cancel)
 	defer silence.Stop()
 
 	list, err := leases.List(ctx, metav1.ListOptions{LabelSelector: api.LabelLease})
@@ -72,7 +72,7 @@ func (v *view) follow(ctx context.Context, leases coordinationclient.LeaseInterf
 		if !ok {
 			return apierrors.FromObject(event.Object)
 		}
-		silence.Reset(patience)
+		silence.Reset(maxSilence)
 		v.mu.Lock()
 		if event.Type == watch.Deleted {
 			v.forget(lease.Name)
@@ -92,7 +92,7 @@ func (v *view) replace(leases []coordinationv1.Lease) {
 	defer v.changed()
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	for name := range v.sightings {
+	for name := range v.leases {
 		if !slices.ContainsFunc(leases, func(l coordinationv1.Lease) bool { return l.Name == name }) {
 			v.forget(name)
 		}
@@ -103,8 +103,8 @@ func (v *view) replace(leases []coordinationv1.Lease) {
 }
 
 func (v *view) note(lease *coordinationv1.Lease) {
-	if last, ok := v.sightings[lease.Name]; !ok || last.lease.ResourceVersion != lease.ResourceVersion {
-		v.sightings[lease.Name] = sighting{lease: lease, at: time.Now()}
+	if last, ok := v.leases[lease.Name]; !ok || last.lease.ResourceVersion != lease.ResourceVersion {
+		v.leases[lease.Name] = observedLease{lease: lease, at: time.Now()}
 	}
 }
 
@@ -113,10 +113,10 @@ func (v *view) note(lease *coordinationv1.Lease) {
 func (v *view) noteExits(exits Exits) (found bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	for name, s := range v.sightings {
+	for name, s := range v.leases {
 		if s.held() && exits.HasExited(holderOf(s.lease)) {
 			s.exited, found = true, true
-			v.sightings[name] = s
+			v.leases[name] = s
 		}
 	}
 	return found
@@ -125,8 +125,8 @@ func (v *view) noteExits(exits Exits) (found bool) {
 // forget keeps a held shard's Lease in view, because deleting it does not stop
 // its holder, who will soon make it again.
 func (v *view) forget(name string) {
-	if s, ok := v.sightings[name]; ok && (!s.held() || s.lease.Labels[api.LabelLease] != api.LeaseShard) {
-		delete(v.sightings, name)
+	if s, ok := v.leases[name]; ok && (!s.held() || s.lease.Labels[api.LabelLease] != api.LeaseShard) {
+		delete(v.leases, name)
 	}
 }
 
@@ -134,7 +134,7 @@ func (v *view) forget(name string) {
 func (v *view) silentFor(d time.Duration) bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	for _, s := range v.sightings {
+	for _, s := range v.leases {
 		if time.Since(s.at) < d {
 			return false
 		}
@@ -147,7 +147,7 @@ func (v *view) members() []member {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	var live []member
-	for _, s := range v.sightings {
+	for _, s := range v.leases {
 		if m, ok := memberOf(s.lease); ok && s.held() {
 			live = append(live, m)
 		}
@@ -161,7 +161,7 @@ func (v *view) holders() map[api.Shard]string {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	holders := map[api.Shard]string{}
-	for _, s := range v.sightings {
+	for _, s := range v.leases {
 		if shard, ok := api.ShardOfLease(s.lease.Labels); ok && s.held() {
 			holders[shard] = holderOf(s.lease)
 		}
@@ -174,7 +174,7 @@ func (v *view) holders() map[api.Shard]string {
 func (v *view) vacant(lease *coordinationv1.Lease) bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	s, seen := v.sightings[lease.Name]
+	s, seen := v.leases[lease.Name]
 	return holderOf(lease) == "" || seen && s.lease.ResourceVersion == lease.ResourceVersion && !s.held()
 }
 
@@ -183,7 +183,7 @@ func (v *view) abandoned() []*coordinationv1.Lease {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	var leases []*coordinationv1.Lease
-	for _, s := range v.sightings {
+	for _, s := range v.leases {
 		if s.exited || time.Since(s.at) > 2*s.duration() {
 			leases = append(leases, s.lease)
 		}
