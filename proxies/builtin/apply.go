@@ -25,14 +25,14 @@ import (
 func (p *proxy) apply(ctx context.Context, config settings, unreadable error, state *state) (done bool) {
 	routes := config.egressRoutes()
 	if err := p.readStatus(ctx, len(routes) > 0); err != nil {
-		p.log.Warn("Cannot read the network map", "err", err)
+		p.log.Warn("cannot read the network map", "error", err)
 		return false
 	}
-	read, tableErr := p.tables.follow(ctx, config.tableNames())
-	now, wanted := p.sitesOf(config, read), wantedSockets{}
+	read, tableErr := p.tables.sync(ctx, config.tableNames())
+	current, wanted := p.sitesOf(config, read), wantedSockets{}
 	p.node.grants.service.Store(config.apiServer.ServiceName)
-	p.sites.Store(now)
-	p.addSiteSockets(wanted, now)
+	p.sites.Store(current)
+	p.addSiteSockets(wanted, current)
 
 	tcp, applied, socketsOf := map[uint16]egressPort{}, map[string]*egressservices.ServiceStatus{}, map[string][]string{}
 	for key, route := range routes {
@@ -42,7 +42,7 @@ func (p *proxy) apply(ctx context.Context, config settings, unreadable error, st
 	}
 	p.egress.Store(&tcp)
 	failures := p.sockets.sync(wanted)
-	nodeErr := errors.Join(p.host(ctx, now), p.advertise(ctx, config.tailscaled, now), p.keepCertificates(ctx, config, now))
+	nodeErr := errors.Join(p.applyServeConfig(ctx, current), p.applyPrefs(ctx, config.tailscaled, current), p.syncCertificates(ctx, config, current))
 
 	report := proxyconfig.Report{PodUID: p.options.PodUID, Applied: config.digest, Tables: slices.Sorted(maps.Keys(read))}
 	var unready error
@@ -69,7 +69,7 @@ func (p *proxy) apply(ctx context.Context, config settings, unreadable error, st
 		return slices.ContainsFunc(socketsOf[key], func(name string) bool { return failures[name] != nil })
 	})
 	p.logChange(report)
-	state.report(p.keysFor(config, now, applied, report))
+	state.report(p.stateData(config, current, applied, report))
 	p.unready.Store(&unready)
 	return nodeErr == nil && len(failures) == 0
 }
@@ -87,46 +87,46 @@ func (p *proxy) readStatus(ctx context.Context, peers bool) (err error) {
 		return err
 	}
 	if p.names = nil; peers {
-		p.names = directoryOf(p.status)
+		p.names = addressesIn(p.status)
 	}
 	return nil
 }
 
 func (p *proxy) sitesOf(config settings, tables map[string]*web.Table) *sites {
-	now := &sites{byName: map[string]proxyconfig.Site{"": config.Device}, names: map[netip.Addr]string{}, web: map[string]*web.Site{}, unread: map[string]bool{}}
-	maps.Copy(now.byName, config.Services)
-	for name, site := range now.byName {
-		now.unread[name] = site.Table != nil && tables[site.Table.Secret] == nil
+	current := &sites{byName: map[string]proxyconfig.Site{"": config.Device}, names: map[netip.Addr]string{}, web: map[string]*web.Site{}, unread: map[string]bool{}}
+	maps.Copy(current.byName, config.Services)
+	for name, site := range current.byName {
+		current.unread[name] = site.Table != nil && tables[site.Table.Secret] == nil
 		if served := webSite(site, tables); served != nil {
-			now.web[name] = served
+			current.web[name] = served
 		}
 	}
-	if device := now.web[""]; device != nil {
-		device.Name, device.Certified = api.CanonicalName(p.status.Self.DNSName), device.Certified && len(p.status.CertDomains) > 0
+	if device := current.web[""]; device != nil {
+		device.Name, device.HasTailnetCertificate = api.CanonicalName(p.status.Self.DNSName), device.HasTailnetCertificate && len(p.status.CertDomains) > 0
 	}
-	now.routes = len(config.tailscaled.AdvertiseRoutes) > 0 || config.tailscaled.AppConnector != nil && config.tailscaled.AppConnector.Advertise
+	current.isConnector = len(config.tailscaled.AdvertiseRoutes) > 0 || config.tailscaled.AppConnector != nil && config.tailscaled.AppConnector.Advertise
 	for _, address := range p.status.TailscaleIPs {
-		now.names[address] = ""
+		current.names[address] = ""
 	}
 	hosted, _ := tailcfg.UnmarshalNodeCapJSON[tailcfg.ServiceIPMappings](p.status.Self.CapMap, tailcfg.NodeAttrServiceHost) // a malformed list is none
 	for _, mappings := range hosted {
 		for service, addresses := range mappings {
 			for _, address := range addresses {
-				now.names[address] = service.String()
+				current.names[address] = service.String()
 			}
 		}
 	}
 	if service := config.apiServer.ServiceName; len(p.status.TailscaleIPs) > 0 && (service != nil || p.options.Job == proxyconfig.APIServer) {
-		if now.apiServer = netip.AddrPortFrom(p.status.TailscaleIPs[0], 443); service != nil {
-			now.apiServerSite = service.String()
+		if current.apiServer = netip.AddrPortFrom(p.status.TailscaleIPs[0], 443); service != nil {
+			current.apiServerSite = service.String()
 		}
 	}
-	return now
+	return current
 }
 
 // host lists the TCP ports of each Tailscale Service in the node's serve config, without which the stack drops them.
 // A port has no handler there, so its connections reach the hooks. Tailscale's own forwarder knows no half-close.
-func (p *proxy) host(ctx context.Context, now *sites) error {
+func (p *proxy) applyServeConfig(ctx context.Context, current *sites) error {
 	if !p.options.hostsServices() {
 		return nil
 	}
@@ -138,34 +138,34 @@ func (p *proxy) host(ctx context.Context, now *sites) error {
 		}
 		config.Services[name].TCP[port] = &ipn.TCPPortHandler{}
 	}
-	for service, site := range now.byName {
+	for service, site := range current.byName {
 		for _, port := range cmp.Or(site.Forward, &proxyconfig.Forward{}).TCP {
 			add(service, port)
 		}
 	}
-	for service, site := range now.web {
+	for service, site := range current.web {
 		for _, listener := range site.Listeners() {
 			add(service, listener.Port)
 		}
 	}
-	if now.apiServerSite != "" {
-		add(now.apiServerSite, now.apiServer.Port())
+	if current.apiServerSite != "" {
+		add(current.apiServerSite, current.apiServer.Port())
 	}
-	if reflect.DeepEqual(config, p.hosted) {
+	if reflect.DeepEqual(config, p.serveConfig) {
 		return nil
 	}
 	err := p.node.client.SetServeConfig(ctx, config)
-	if p.hosted = config; err != nil {
-		p.hosted = nil
+	if p.serveConfig = config; err != nil {
+		p.serveConfig = nil
 	}
 	return err
 }
 
 // advertise writes only a change, since each write takes away the routes that an app connector has learned until it adds them again.
-func (p *proxy) advertise(ctx context.Context, config ipn.ConfigVAlpha, now *sites) error {
+func (p *proxy) applyPrefs(ctx context.Context, config ipn.ConfigVAlpha, current *sites) error {
 	// After a restart, callers stay with another replica until this one has read the route table.
 	config.AdvertiseServices = slices.DeleteFunc(slices.Clone(config.AdvertiseServices), func(service string) bool {
-		return now.unread[service] && (p.prefs == nil || !slices.Contains(p.prefs.AdvertiseServices, service))
+		return current.unread[service] && (p.prefs == nil || !slices.Contains(p.prefs.AdvertiseServices, service))
 	})
 	if config.AuthKey = nil; p.draining {
 		config.AdvertiseServices = nil
@@ -180,31 +180,31 @@ func (p *proxy) advertise(ctx context.Context, config ipn.ConfigVAlpha, now *sit
 	return err
 }
 
-func (p *proxy) keepCertificates(ctx context.Context, config settings, now *sites) error {
+func (p *proxy) syncCertificates(ctx context.Context, config settings, current *sites) error {
 	var names, served []string
-	for service, site := range now.web {
-		if !site.Certified {
+	for service, site := range current.web {
+		if !site.HasTailnetCertificate {
 			continue
 		}
 		if names = append(names, site.Name); slices.Contains(config.tailscaled.AdvertiseServices, service) {
 			served = append(served, site.Name)
 		}
 	}
-	if now.apiServer.IsValid() {
+	if current.apiServer.IsValid() {
 		label, domain, _ := strings.Cut(api.CanonicalName(p.status.Self.DNSName), ".")
-		names = append(names, cmp.Or(tailcfg.ServiceName(now.apiServerSite).WithoutPrefix(), label)+"."+domain)
+		names = append(names, cmp.Or(tailcfg.ServiceName(current.apiServerSite).WithoutPrefix(), label)+"."+domain)
 	}
-	return p.certificates.keep(ctx, names, served)
+	return p.certificates.update(ctx, names, served)
 }
 
 func (p *proxy) logChange(report proxyconfig.Report) {
 	name := api.CanonicalName(p.status.Self.DNSName)
-	switch trouble := cmp.Or(report.Problem, report.Note); {
+	switch cause := cmp.Or(report.Problem, report.Note); {
 	case reflect.DeepEqual(report, p.report) && name == p.name:
-	case trouble != "":
-		p.log.Warn("The proxy does not serve all of its config", "cause", trouble)
+	case cause != "":
+		p.log.Warn("the proxy does not serve all of its config", "cause", cause)
 	default:
-		p.log.Info("Serving", "name", name)
+		p.log.Info("serving", "name", name)
 	}
 	p.report, p.name = report, name
 }

@@ -60,15 +60,15 @@ func Run(ctx context.Context, options Options, telemetry *metrics.Telemetry, nam
 	options.setUpProcess()
 	p := newProxy(options, telemetry, config)
 	// The signal to stop ends neither the watches nor the reports, which a proxy that is draining still needs.
-	life, end := context.WithCancel(context.WithoutCancel(ctx))
+	background, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
-	source, state := watch(life, client, namespace, options), newState(client.CoreV1().Secrets(namespace), options, telemetry.Log)
-	if p.node, err = join(ctx, options, source, state, telemetry.Log); err != nil {
+	source, state := watch(background, client, namespace, options), newState(client.CoreV1().Secrets(namespace), options, telemetry.Log)
+	if p.node, err = logIn(ctx, options, source, state, telemetry.Log); err != nil {
 		return unlessStopped(ctx, err)
 	}
 	defer p.node.Close()
-	go state.keepReporting(life)
-	return unlessStopped(ctx, p.serve(ctx, life, source, state))
+	go state.runReporter(background)
+	return unlessStopped(ctx, p.serve(ctx, background, source, state))
 }
 
 func unlessStopped(ctx context.Context, err error) error {

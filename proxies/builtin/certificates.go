@@ -24,24 +24,24 @@ type certificates struct {
 	issuer   *certs.CertManager
 	fetching singleflight.Group
 
-	mu   sync.Mutex
-	held map[string]heldCertificate
+	mu     sync.Mutex
+	cached map[string]cachedCertificate
 }
 
-type heldCertificate struct {
+type cachedCertificate struct {
 	*tls.Certificate
 	checked time.Time
 }
 
 func (c *certificates) get(ctx context.Context, name string) (*tls.Certificate, error) {
 	c.mu.Lock()
-	held := c.held[name]
+	cached := c.cached[name]
 	c.mu.Unlock()
-	if held.Certificate != nil && time.Now().Before(held.Leaf.NotAfter) {
-		if time.Since(held.checked) > certificateRecheck {
+	if cached.Certificate != nil && time.Now().Before(cached.Leaf.NotAfter) {
+		if time.Since(cached.checked) > certificateRecheck {
 			c.refresh(name)
 		}
-		return held.Certificate, nil
+		return cached.Certificate, nil
 	}
 	select {
 	case <-ctx.Done():
@@ -57,21 +57,21 @@ func (c *certificates) refresh(name string) <-chan singleflight.Result {
 		certificate, err := c.fetch(&tls.ClientHelloInfo{ServerName: name})
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		held := c.held[name]
-		if held.checked = time.Now(); err == nil {
-			held.Certificate = certificate
+		cached := c.cached[name]
+		if cached.checked = time.Now(); err == nil {
+			cached.Certificate = certificate
 		}
-		c.held[name] = held
+		c.cached[name] = cached
 		return certificate, err
 	})
 }
 
 // keep has the certificates of these names issued and renewed. It loads those that are about to be served, and drops all others.
-func (c *certificates) keep(ctx context.Context, names, served []string) error {
+func (c *certificates) update(ctx context.Context, names, served []string) error {
 	c.mu.Lock()
-	maps.DeleteFunc(c.held, func(name string, _ heldCertificate) bool { return !slices.Contains(names, name) })
+	maps.DeleteFunc(c.cached, func(name string, _ cachedCertificate) bool { return !slices.Contains(names, name) })
 	missing := slices.DeleteFunc(slices.Clone(served), func(name string) bool {
-		return c.held[name].Certificate != nil || time.Since(c.held[name].checked) < certificateRecheck
+		return c.cached[name].Certificate != nil || time.Since(c.cached[name].checked) < certificateRecheck
 	})
 	c.mu.Unlock()
 	for _, name := range missing {

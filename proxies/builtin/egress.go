@@ -18,10 +18,10 @@ import (
 )
 
 // A directory has the addresses of the devices and Tailscale Services in the network map, by canonical name.
-type directory map[string][]netip.Addr
+type addressesByName map[string][]netip.Addr
 
-func directoryOf(status *ipnstate.Status) directory {
-	names := directory{}
+func addressesIn(status *ipnstate.Status) addressesByName {
+	names := addressesByName{}
 	for _, record := range status.ExtraRecords {
 		if address, err := netip.ParseAddr(record.Value); err == nil {
 			names[api.CanonicalName(record.Name)] = append(names[api.CanonicalName(record.Name)], address)
@@ -34,7 +34,7 @@ func directoryOf(status *ipnstate.Status) directory {
 }
 
 // resolve returns the addresses of a target. It never asks the Pod's resolver, whose answer for a tailnet name is a proxy.
-func (p *proxy) resolve(names directory, target string) []netip.Addr {
+func (p *proxy) resolve(names addressesByName, target string) []netip.Addr {
 	if address, err := netip.ParseAddr(target); err == nil {
 		return []netip.Addr{address}
 	}
@@ -43,11 +43,13 @@ func (p *proxy) resolve(names directory, target string) []netip.Addr {
 		addresses = []netip.Addr{via}
 	}
 	slices.SortFunc(addresses, netip.Addr.Compare)
-	return slices.DeleteFunc(addresses, func(address netip.Addr) bool { return !p.node.routes(address) })
+	return slices.DeleteFunc(addresses, func(address netip.Addr) bool { return !p.node.hasRoute(address) })
 }
 
 // routes reports whether a peer has an address, or a route to it.
-func (n *node) routes(address netip.Addr) bool { return n.Sys().Dialer.Get().UseNetstackForIP(address) }
+func (n *node) hasRoute(address netip.Addr) bool {
+	return n.Sys().Dialer.Get().UseNetstackForIP(address)
+}
 
 // dial goes through the tailnet or fails. tsnet's own Dial would send what the tailnet does not route out through the Pod's network, in the clear.
 // It prefers the caller's address family.
@@ -59,7 +61,7 @@ func (n *node) dial(network string, targets []netip.Addr, port uint16, prefer6 b
 		if candidate.Is6() {
 			own = own6
 		}
-		if own.IsValid() && n.routes(candidate) && (!target.IsValid() || candidate.Is6() == prefer6) {
+		if own.IsValid() && n.hasRoute(candidate) && (!target.IsValid() || candidate.Is6() == prefer6) {
 			source, target = own, candidate
 		}
 	}

@@ -18,7 +18,7 @@ type hooks struct {
 }
 
 // hook replaces tsnet's handlers, which have no fallback for UDP, and would hold a lock while a backend is dialled.
-func hook(stack *netstack.Impl) *hooks {
+func installHooks(stack *netstack.Impl) *hooks {
 	tsnetHandler := stack.GetTCPHandlerForFlow
 	h := &hooks{listenerFor: func(caller, target netip.AddrPort) func(net.Conn) {
 		handler, _ := tsnetHandler(caller, target)

@@ -32,7 +32,7 @@ type sites struct {
 	// unread is true for the sites whose route table is in a Secret that has not been read yet.
 	unread map[string]bool
 	// routes says that the proxy is a Connector's.
-	routes bool
+	isConnector bool
 	// apiServer, if valid, is where the API server proxy listens, for the site apiServerSite.
 	apiServer     netip.AddrPort
 	apiServerSite string
@@ -40,11 +40,11 @@ type sites struct {
 
 // forwardFor returns where connections to an address go, or nil.
 func (s *sites) forwardFor(address netip.Addr) *proxyconfig.Forward {
-	if name, own := s.names[address]; own {
+	if name, isLocal := s.names[address]; isLocal {
 		return s.byName[name].Forward
 	}
 	// The packet filter has let in only what is within the routes that the device advertises.
-	if address = tsaddr.UnmapVia(address); s.routes {
+	if address = tsaddr.UnmapVia(address); s.isConnector {
 		return &proxyconfig.Forward{Host: address.String()}
 	}
 	return nil
@@ -52,15 +52,15 @@ func (s *sites) forwardFor(address netip.Addr) *proxyconfig.Forward {
 
 // acceptTCP returns nil to refuse a connection.
 func (p *proxy) acceptTCP(caller, target netip.AddrPort) func(net.Conn) {
-	now := p.sites.Load()
-	name, own := now.names[target.Addr()]
-	arrival := web.Arrival{Caller: caller, Origin: web.Tailnet, Service: name, Port: target.Port()}
-	switch forward := now.forwardFor(target.Addr()); {
-	case !p.relay.HasRoom(caller.Addr()):
-	case own && now.web[name].Serves(arrival):
-		return func(conn net.Conn) { p.serveWeb(conn, arrival) }
-	case own && now.apiServer.IsValid() && name == now.apiServerSite && target.Port() == now.apiServer.Port():
-		if handle := p.node.hooks.listenerFor(caller, now.apiServer); handle != nil {
+	current := p.sites.Load()
+	name, isLocal := current.names[target.Addr()]
+	info := web.ConnInfo{Caller: caller, Origin: web.Tailnet, Service: name, Port: target.Port()}
+	switch forward := current.forwardFor(target.Addr()); {
+	case !p.relay.HasCapacity(caller.Addr()):
+	case isLocal && current.web[name].Serves(info):
+		return func(conn net.Conn) { p.serveWeb(conn, info) }
+	case isLocal && current.apiServer.IsValid() && name == current.apiServerSite && target.Port() == current.apiServer.Port():
+		if handle := p.node.hooks.listenerFor(caller, current.apiServer); handle != nil {
 			return func(conn net.Conn) {
 				if admitted := p.relay.Admit(conn, caller.Addr()); admitted != nil {
 					handle(admitted)
@@ -68,27 +68,27 @@ func (p *proxy) acceptTCP(caller, target netip.AddrPort) func(net.Conn) {
 			}
 		}
 	case forward != nil && (name == "" || slices.Contains(forward.TCP, target.Port())):
-		return p.forwardTCP(forward, caller, target, own)
+		return p.forwardTCP(forward, caller, target, isLocal)
 	}
 	return nil
 }
 
-func (p *proxy) serveWeb(conn net.Conn, arrival web.Arrival) {
-	if admitted := p.relay.Admit(conn, arrival.Caller.Addr()); admitted != nil {
-		p.web.Serve(admitted, arrival)
+func (p *proxy) serveWeb(conn net.Conn, info web.ConnInfo) {
+	if admitted := p.relay.Admit(conn, info.Caller.Addr()); admitted != nil {
+		p.web.Serve(admitted, info)
 	}
 }
 
 // forwardTCP reaches the backend before the caller is answered, so that a closed port is refused as it would be by the kernel.
-func (p *proxy) forwardTCP(forward *proxyconfig.Forward, caller, target netip.AddrPort, own bool) func(net.Conn) {
-	backend, err := p.backend("tcp", forward.Host, target.Port())()
+func (p *proxy) forwardTCP(forward *proxyconfig.Forward, caller, target netip.AddrPort, isLocal bool) func(net.Conn) {
+	backend, err := p.dialBackend("tcp", forward.Host, target.Port())()
 	if err != nil {
 		p.relay.DialFailed(err)
 		return nil
 	}
-	unclaimed := time.AfterFunc(handshakeTimeout, func() { backend.Close() })
+	closeTimer := time.AfterFunc(handshakeTimeout, func() { backend.Close() })
 	return func(conn net.Conn) {
-		unclaimed.Stop()
+		closeTimer.Stop()
 		admitted := p.relay.Admit(conn, caller.Addr())
 		if admitted == nil {
 			backend.Close()
@@ -100,7 +100,7 @@ func (p *proxy) forwardTCP(forward *proxyconfig.Forward, caller, target netip.Ad
 				backend.Close() // so that the caller's own bytes cannot pass for a header
 			}
 		}
-		if done := p.relay.Join(admitted, backend); !own {
+		if done := p.relay.Join(admitted, backend); !isLocal {
 			<-done // the stack has an address of a subnet only while a handler for it runs
 		}
 	}
@@ -108,22 +108,22 @@ func (p *proxy) forwardTCP(forward *proxyconfig.Forward, caller, target netip.Ad
 
 // acceptUDP returns nil to drop a flow. Those to a Tailscale Service arrive on sockets instead.
 func (p *proxy) acceptUDP(target netip.AddrPort) func(nettype.ConnPacketConn) {
-	now := p.sites.Load()
-	arrival := web.Arrival{Port: target.Port(), UDP: true}
-	if name, own := now.names[target.Addr()]; own && name == "" && now.web[name].Serves(arrival) {
-		return func(conn nettype.ConnPacketConn) { p.relay.ForwardFlow(conn, p.routedUDP(arrival)) }
+	current := p.sites.Load()
+	info := web.ConnInfo{Port: target.Port(), UDP: true}
+	if name, isLocal := current.names[target.Addr()]; isLocal && name == "" && current.web[name].Serves(info) {
+		return func(conn nettype.ConnPacketConn) { p.relay.ForwardFlow(conn, p.dialUDPRoute(info)) }
 	}
-	forward := now.forwardFor(target.Addr())
-	if forward == nil || now.names[target.Addr()] != "" {
+	forward := current.forwardFor(target.Addr())
+	if forward == nil || current.names[target.Addr()] != "" {
 		return nil
 	}
 	return func(conn nettype.ConnPacketConn) {
-		p.relay.ForwardFlow(conn, p.backend("udp", forward.Host, target.Port()))
+		p.relay.ForwardFlow(conn, p.dialBackend("udp", forward.Host, target.Port()))
 	}
 }
 
-func (p *proxy) routedUDP(arrival web.Arrival) relay.Dial {
-	return func() (net.Conn, error) { return p.web.DialUDP(arrival) }
+func (p *proxy) dialUDPRoute(info web.ConnInfo) relay.Dial {
+	return func() (net.Conn, error) { return p.web.DialUDP(info) }
 }
 
 func (p *proxy) whoIs(ctx context.Context, address, service string) (*apitype.WhoIsResponse, error) {
@@ -134,7 +134,7 @@ func (p *proxy) whoIs(ctx context.Context, address, service string) (*apitype.Wh
 }
 
 // backend is in the Pod's network.
-func (p *proxy) backend(network, host string, port uint16) relay.Dial {
+func (p *proxy) dialBackend(network, host string, port uint16) relay.Dial {
 	return func() (net.Conn, error) {
 		return p.dialer.Dial(network, net.JoinHostPort(host, strconv.Itoa(int(port))))
 	}

@@ -42,14 +42,14 @@ type loginError string
 func (e loginError) Error() string { return string(e) }
 
 // join returns a node that has logged in.
-func join(ctx context.Context, options Options, source *source, state *state, log *slog.Logger) (*node, error) {
-	waiting := func(cause error) { log.Info("Waiting for the config", "cause", cause) }
+func logIn(ctx context.Context, options Options, source *source, state *state, log *slog.Logger) (*node, error) {
+	waiting := func(cause error) { log.Info("waiting for the config", "cause", cause) }
 	for {
 		config, err := source.await(ctx, func(settings) bool { return true }, waiting)
 		if err != nil {
 			return nil, err
 		}
-		profile, err := state.begin(ctx)
+		profile, err := state.initialize(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -57,24 +57,24 @@ func join(ctx context.Context, options Options, source *source, state *state, lo
 		if _, failed := errors.AsType[loginError](err); !failed {
 			return n, err
 		}
-		log.Warn("Cannot log in to the tailnet, and will try again", "err", err)
+		log.Warn("cannot log in to the tailnet, and will try again", "error", err)
 		tried := ptr.Deref(config.tailscaled.AuthKey, "")
-		if profile, err = state.askForKey(ctx, tried); err != nil {
+		if profile, err = state.requestAuthKey(ctx, tried); err != nil {
 			return nil, err
 		}
 		// The operator restarts its own proxies to try again, and gives them a key only once their device is gone.
 		// It gives the API server proxy a key whenever that asks, so that one keeps its identity.
-		patience, managed := 15*time.Second, options.Job != proxyconfig.APIServer
+		timeout, managed := 15*time.Second, options.Job != proxyconfig.APIServer
 		if managed {
-			patience = 10 * time.Minute
+			timeout = 10 * time.Minute
 		}
-		bounded, cancel := context.WithTimeout(ctx, patience)
-		_, err = source.await(bounded, func(next settings) bool {
+		waitCtx, cancel := context.WithTimeout(ctx, timeout)
+		_, err = source.await(waitCtx, func(next settings) bool {
 			key := ptr.Deref(next.tailscaled.AuthKey, "")
 			return key != "" && key != tried
 		}, waiting)
 		if cancel(); err == nil && managed {
-			if err := state.forgetDevice(ctx, profile); err != nil {
+			if err := state.eraseIdentity(ctx, profile); err != nil {
 				return nil, err
 			}
 		}
@@ -114,7 +114,7 @@ func startNode(ctx context.Context, options Options, config ipn.ConfigVAlpha, ha
 		}
 	}()
 	n.stack = n.Sys().Netstack.Get().(*netstack.Impl)
-	n.hooks, n.grants = hook(n.stack), checkGrants(n.client, n.routes)
+	n.hooks, n.grants = installHooks(n.stack), checkGrants(n.client, n.hasRoute)
 	// tsnet has just reset the preferences. Tailscale Services wait until there is something to serve.
 	config.AdvertiseServices = nil
 	if err := errors.Join(n.tuneTCP(), n.configure(ctx, config)); err != nil {
@@ -129,15 +129,15 @@ func startNode(ctx context.Context, options Options, config ipn.ConfigVAlpha, ha
 
 const (
 	// largestWindow bounds each connection's buffers. WireGuard holds 64 KiB for every packet in its queues, so memory grows fifty times as fast.
-	largestWindow = 2 << 20
+	maxTCPBuffer = 2 << 20
 	// timeWait is short because WireGuard already drops duplicates. The stack ignores a caller that reuses a port during it.
 	timeWait = time.Second
 )
 
 func (n *node) tuneTCP() error {
 	for _, option := range []tcpip.SettableTransportProtocolOption{
-		&tcpip.TCPReceiveBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: largestWindow, Max: largestWindow},
-		&tcpip.TCPSendBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: largestWindow, Max: largestWindow},
+		&tcpip.TCPReceiveBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: maxTCPBuffer, Max: maxTCPBuffer},
+		&tcpip.TCPSendBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: maxTCPBuffer, Max: maxTCPBuffer},
 		new(tcpip.TCPTimeWaitTimeoutOption(timeWait)),
 	} {
 		if err := n.stack.SetTransportProtocolOption(tcp.ProtocolNumber, option); err != nil {
@@ -166,14 +166,14 @@ func (n *node) awaitLogin(ctx context.Context, hasIdentity bool) error {
 	}
 	defer watcher.Close()
 	for {
-		news, err := watcher.Next()
+		event, err := watcher.Next()
 		if err != nil {
 			return err
 		}
-		switch state := ptr.Deref(news.State, ipn.NoState); {
+		switch state := ptr.Deref(event.State, ipn.NoState); {
 		case state == ipn.Running:
 			return nil
-		case news.BrowseToURL != nil, state == ipn.NeedsLogin && n.AuthKey == "":
+		case event.BrowseToURL != nil, state == ipn.NeedsLogin && n.AuthKey == "":
 			return loginError("the coordination server asks for an auth key")
 		case state == ipn.NeedsLogin && hasIdentity:
 			// The device's key has expired, and tsnet uses an auth key by itself only for a new device.
@@ -181,8 +181,8 @@ func (n *node) awaitLogin(ctx context.Context, hasIdentity bool) error {
 				return err
 			}
 		}
-		if news.Health != nil {
-			if warning, failed := news.Health.Warnings[health.LoginStateWarnable.Code]; failed {
+		if event.Health != nil {
+			if warning, failed := event.Health.Warnings[health.LoginStateWarnable.Code]; failed {
 				return loginError(redact(warning.Text))
 			}
 		}
@@ -195,7 +195,7 @@ var credentials = regexp.MustCompile(`[th]skey-\S+|(?i:AuthURL|BrowseToURL|popBr
 func redact(text string) string { return credentials.ReplaceAllString(text, "(a credential)") }
 
 // follow signals each change of the device, and of its peers if they are wanted. It returns when the device is logged out.
-func (n *node) follow(ctx context.Context, peers bool, changed chan<- struct{}) error {
+func (n *node) watchTailnet(ctx context.Context, peers bool, changed chan<- struct{}) error {
 	mask := ipn.NotifyInitialState
 	if peers {
 		mask |= ipn.NotifyPeerChanges | ipn.NotifyPeerPatches // with the second, a peer's new path or presence is not a change
@@ -206,12 +206,12 @@ func (n *node) follow(ctx context.Context, peers bool, changed chan<- struct{}) 
 			return err
 		}
 		// A watcher that falls behind is cut off, and begins again.
-		for news, err := watcher.Next(); err == nil; news, err = watcher.Next() {
-			if ptr.Deref(news.State, ipn.Running) == ipn.NeedsLogin {
+		for event, err := watcher.Next(); err == nil; event, err = watcher.Next() {
+			if ptr.Deref(event.State, ipn.Running) == ipn.NeedsLogin {
 				watcher.Close()
 				return errors.New("the device has been logged out")
 			}
-			if news.State != nil || news.SelfChange != nil || len(news.PeersChanged)+len(news.PeersRemoved) > 0 {
+			if event.State != nil || event.SelfChange != nil || len(event.PeersChanged)+len(event.PeersRemoved) > 0 {
 				notify(changed)
 			}
 		}

@@ -44,15 +44,15 @@ type proxy struct {
 	unready atomic.Pointer[error]
 
 	// Only the goroutine of serve uses the rest.
-	sockets  sockets
-	tables   *tables
-	status   *ipnstate.Status
-	names    directory
-	prefs    *ipn.ConfigVAlpha
-	hosted   *ipn.ServeConfig
-	report   proxyconfig.Report
-	name     string
-	draining bool
+	sockets     sockets
+	tables      *tables
+	status      *ipnstate.Status
+	names       addressesByName
+	prefs       *ipn.ConfigVAlpha
+	serveConfig *ipn.ServeConfig
+	report      proxyconfig.Report
+	name        string
+	draining    bool
 }
 
 func newProxy(options Options, telemetry *metrics.Telemetry, cluster *rest.Config) *proxy {
@@ -66,12 +66,12 @@ func newProxy(options Options, telemetry *metrics.Telemetry, cluster *rest.Confi
 	return p
 }
 
-func (p *proxy) attach(state *state) {
-	p.certificates = &certificates{fetch: p.node.client.GetCertificate, held: map[string]heldCertificate{}}
+func (p *proxy) setUp(state *state) {
+	p.certificates = &certificates{fetch: p.node.client.GetCertificate, cached: map[string]cachedCertificate{}}
 	if p.options.issuesCertificates() {
 		p.certificates.issuer = certs.NewCertManager(localclient.New(p.node.client), logAt(p.log, slog.LevelWarn))
 	}
-	p.web = web.New(p.telemetry, web.Surroundings{
+	p.web = web.New(p.telemetry, web.Dependencies{
 		Site:  func(service string) *web.Site { return p.sites.Load().web[service] },
 		Join:  func(served, via, backend net.Conn) { p.relay.JoinVia(served.(*relay.Conn), via, backend) },
 		WhoIs: p.whoIs, Certificate: p.certificates.get, Dial: p.dialer.DialContext, DialFailed: p.relay.DialFailed,
@@ -87,8 +87,8 @@ func (p *proxy) attach(state *state) {
 }
 
 // serve applies each change of the config or of the tailnet. When stop ends it drains, and life outlasts that.
-func (p *proxy) serve(stop, life context.Context, source *source, state *state) error {
-	p.attach(state)
+func (p *proxy) serve(stop, background context.Context, source *source, state *state) error {
+	p.setUp(state)
 	p.tables = &tables{source: source, watched: map[string]*watchedTable{}}
 	config, err := source.await(stop, func(settings) bool { return true }, func(error) {})
 	if err != nil {
@@ -96,11 +96,11 @@ func (p *proxy) serve(stop, life context.Context, source *source, state *state) 
 	}
 	tailnetChanged, ended := make(chan struct{}, 1), make(chan error, 3)
 	go func() {
-		ended <- p.node.follow(life, p.options.Job == proxyconfig.EgressGroup || p.options.Job == proxyconfig.Dedicated, tailnetChanged)
+		ended <- p.node.watchTailnet(background, p.options.Job == proxyconfig.EgressGroup || p.options.Job == proxyconfig.Dedicated, tailnetChanged)
 	}()
 	mode := config.apiServer.Mode
 	if mode != nil {
-		go func() { ended <- p.runAPIServerProxy(life, *mode) }()
+		go func() { ended <- p.runAPIServerProxy(background, *mode) }()
 	}
 	for stopping := stop.Done(); ; {
 		next, unreadable := source.read()
@@ -112,7 +112,7 @@ func (p *proxy) serve(stop, life context.Context, source *source, state *state) 
 			return errors.New("restarting, because the mode has changed")
 		}
 		var retry <-chan time.Time
-		if !p.apply(life, config, unreadable, state) {
+		if !p.apply(background, config, unreadable, state) {
 			retry = time.After(retryPeriod)
 		}
 		select {
@@ -134,15 +134,15 @@ func (p *proxy) serve(stop, life context.Context, source *source, state *state) 
 // The operator rewrites EndpointSlices for each of an egress group's entries, so many of those need longer, within the Pod's 60 s.
 func (p *proxy) drain(entries int) error {
 	// A proxy without replicas has a successor that waits for it.
-	notice, patience := time.Duration(0), 3*time.Second
+	delay, timeout := time.Duration(0), 3*time.Second
 	if p.options.Job == proxyconfig.EgressGroup || p.options.hostsServices() {
-		notice = min(max(10*time.Second, time.Duration(entries)*10*time.Millisecond), 50*time.Second)
-		patience = min(15*time.Second, 55*time.Second-notice)
+		delay = min(max(10*time.Second, time.Duration(entries)*10*time.Millisecond), 50*time.Second)
+		timeout = min(15*time.Second, 55*time.Second-delay)
 	}
-	p.log.Info("Draining", "connections", p.relay.Open())
+	p.log.Info("draining", "connections", p.relay.OpenConnections())
 	p.web.CloseIdle()
-	time.Sleep(notice)
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	time.Sleep(delay)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	p.relay.Drain(ctx)
 	time.Sleep(200 * time.Millisecond) // for the last packets to leave

@@ -15,8 +15,8 @@ import (
 )
 
 // keysFor returns what Tailscale's image would report, and the report of our own.
-func (p *proxy) keysFor(config settings, now *sites, egress map[string]*egressservices.ServiceStatus, report proxyconfig.Report) keys {
-	out := deviceKeys(p.status)
+func (p *proxy) stateData(config settings, current *sites, egress map[string]*egressservices.ServiceStatus, report proxyconfig.Report) secretData {
+	out := deviceData(p.status)
 	out[proxyconfig.ReportKey] = encode(report)
 	var podIPv4, podIPv6 string
 	for _, address := range p.options.PodIPs {
@@ -34,7 +34,7 @@ func (p *proxy) keysFor(config settings, now *sites, egress map[string]*egressse
 		}
 	case proxyconfig.IngressGroup:
 		forwarded := maps.Clone(config.forwarded)
-		maps.DeleteFunc(forwarded, func(service string, _ ingressservices.Config) bool { return now.byName[service].Forward == nil })
+		maps.DeleteFunc(forwarded, func(service string, _ ingressservices.Config) bool { return current.byName[service].Forward == nil })
 		out[ingressservices.IngressConfigKey] = encode(ingressservices.Status{Configs: forwarded, PodIPv4: podIPv4, PodIPv6: podIPv6})
 	default:
 	}
@@ -47,11 +47,11 @@ func (p *proxy) keysFor(config settings, now *sites, egress map[string]*egressse
 }
 
 // deviceKeys leaves those of the device as they are while the node has no network map.
-func deviceKeys(status *ipnstate.Status) keys {
+func deviceData(status *ipnstate.Status) secretData {
 	if status.Self.ID == "" {
-		return keys{}
+		return secretData{}
 	}
-	return keys{
+	return secretData{
 		kubetypes.KeyDeviceID: []byte(status.Self.ID), kubetypes.KeyDeviceFQDN: []byte(status.Self.DNSName),
 		kubetypes.KeyDeviceIPs: encode(status.TailscaleIPs), kubetypes.KeyReissueAuthkey: nil,
 	}

@@ -69,30 +69,30 @@ func (p *proxy) forwardPackets(listen func() (net.PacketConn, error), dial relay
 }
 
 // addSiteSockets adds those for the traffic that does not pass through the hooks.
-func (p *proxy) addSiteSockets(wanted wantedSockets, now *sites) {
-	for address, name := range now.names {
+func (p *proxy) addSiteSockets(wanted wantedSockets, current *sites) {
+	for address, name := range current.names {
 		if name != "" {
-			p.addServiceSockets(wanted, now, name, address)
+			p.addServiceSockets(wanted, current, name, address)
 		}
 	}
-	for name, site := range now.web {
+	for name, site := range current.web {
 		if site.Funnel && name == "" {
 			wanted["Funnel for "+site.Name] = p.listenFunnel
 		}
 		for _, listener := range site.Listeners() {
-			arrival := web.Arrival{Origin: web.Cluster, Service: name, Port: listener.Port, UDP: listener.Protocol == proxyconfig.UDP}
+			info := web.ConnInfo{Origin: web.Cluster, Service: name, Port: listener.Port, UDP: listener.Protocol == proxyconfig.UDP}
 			if site.OnPod && name == "" {
-				p.addPodSocket(wanted, listener.Port, site.Name, arrival)
+				p.addPodSocket(wanted, listener.Port, site.Name, info)
 			}
 			if listener.PodPort != 0 {
-				p.addPodSocket(wanted, listener.PodPort, site.Name, arrival)
+				p.addPodSocket(wanted, listener.PodPort, site.Name, info)
 			}
 		}
 	}
 }
 
 // addServiceSockets is for one address of a Tailscale Service, for which the stack takes UDP only where a socket is bound.
-func (p *proxy) addServiceSockets(wanted wantedSockets, now *sites, name string, address netip.Addr) {
+func (p *proxy) addServiceSockets(wanted wantedSockets, current *sites, name string, address netip.Addr) {
 	network := "udp4"
 	if address.Is6() {
 		network = "udp6"
@@ -101,29 +101,29 @@ func (p *proxy) addServiceSockets(wanted wantedSockets, now *sites, name string,
 		at := netip.AddrPortFrom(address, port).String()
 		wanted["UDP "+at+" to "+to] = p.forwardPackets(func() (net.PacketConn, error) { return p.node.stack.ListenPacket(network, at) }, dial)
 	}
-	if forward := now.byName[name].Forward; forward != nil {
+	if forward := current.byName[name].Forward; forward != nil {
 		for _, port := range forward.UDP {
-			bind(port, forward.Host, p.backend("udp", forward.Host, port))
+			bind(port, forward.Host, p.dialBackend("udp", forward.Host, port))
 		}
 	}
-	if site := now.web[name]; site != nil {
+	if site := current.web[name]; site != nil {
 		for _, listener := range site.Listeners() {
 			if listener.Protocol == proxyconfig.UDP {
-				bind(listener.Port, "the routes of "+name, p.routedUDP(web.Arrival{Service: name, Port: listener.Port, UDP: true}))
+				bind(listener.Port, "the routes of "+name, p.dialUDPRoute(web.ConnInfo{Service: name, Port: listener.Port, UDP: true}))
 			}
 		}
 	}
 }
 
 // addPodSocket serves a listener to the cluster.
-func (p *proxy) addPodSocket(wanted wantedSockets, port uint16, siteName string, arrival web.Arrival) {
-	name := fmt.Sprint(" port ", port, " of the Pod, for port ", arrival.Port, " of ", siteName, ",")
-	if arrival.UDP {
-		wanted["UDP"+name] = p.forwardPackets(func() (net.PacketConn, error) { return net.ListenPacket("udp", podPort(port)) }, p.routedUDP(arrival))
+func (p *proxy) addPodSocket(wanted wantedSockets, port uint16, siteName string, info web.ConnInfo) {
+	name := fmt.Sprint(" port ", port, " of the Pod, for port ", info.Port, " of ", siteName, ",")
+	if info.UDP {
+		wanted["UDP"+name] = p.forwardPackets(func() (net.PacketConn, error) { return net.ListenPacket("udp", podPort(port)) }, p.dialUDPRoute(info))
 		return
 	}
 	wanted["TCP"+name] = listenOnPod(port, func(conn net.Conn) {
-		from := arrival
+		from := info
 		from.Caller = relay.AddressOf(conn.RemoteAddr())
 		p.serveWeb(conn, from)
 	})
@@ -135,7 +135,7 @@ func (p *proxy) listenFunnel() (io.Closer, error) {
 	if err == nil {
 		go relay.Accept(listener, func(conn net.Conn) {
 			relayed := conn.(*tls.Conn).NetConn().(*ipn.FunnelConn)
-			p.serveWeb(relayed, web.Arrival{Caller: relayed.Src, Origin: web.Funnel, Port: 443})
+			p.serveWeb(relayed, web.ConnInfo{Caller: relayed.Src, Origin: web.Funnel, Port: 443})
 		})
 	}
 	return listener, err

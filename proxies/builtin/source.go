@@ -39,38 +39,38 @@ type source struct {
 
 func watch(ctx context.Context, client kubernetes.Interface, namespace string, options Options) *source {
 	s := &source{client: client, namespace: namespace, job: options.Job, changed: make(chan struct{}, 1), files: map[string]map[string][]byte{}}
-	follow := func(resource, name string, kind runtime.Object) {
-		subject := resource + "/" + name
+	add := func(resource, name string, kind runtime.Object) {
+		objectKey := resource + "/" + name
 		s.mu.Lock()
-		s.files[subject] = nil
+		s.files[objectKey] = nil
 		s.mu.Unlock()
-		s.follow(ctx, resource, name, kind, func(object runtime.Object) { s.set(subject, object) })
+		s.watchObject(ctx, resource, name, kind, func(object runtime.Object) { s.set(objectKey, object) })
 	}
 	if options.Job == proxyconfig.Dedicated || options.Job == proxyconfig.APIServer {
-		follow("secrets", options.StateSecret, &corev1.Secret{})
+		add("secrets", options.StateSecret, &corev1.Secret{})
 	} else {
-		follow("secrets", options.StateSecret+"-config", &corev1.Secret{})
+		add("secrets", options.StateSecret+"-config", &corev1.Secret{})
 	}
 	if options.ConfigMap != "" {
-		follow("configmaps", options.ConfigMap, &corev1.ConfigMap{})
+		add("configmaps", options.ConfigMap, &corev1.ConfigMap{})
 	}
 	return s
 }
 
 // follow calls seen with each version of one object, until ctx ends.
-func (s *source) follow(ctx context.Context, resource, name string, kind runtime.Object, seen func(runtime.Object)) {
+func (s *source) watchObject(ctx context.Context, resource, name string, kind runtime.Object, handle func(runtime.Object)) {
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: cache.NewListWatchFromClient(s.client.CoreV1().RESTClient(), resource, s.namespace, fields.OneTermEqualSelector("metadata.name", name)),
 		ObjectType:    kind,
 		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(object any) { seen(object.(runtime.Object)) },
-			UpdateFunc: func(_, object any) { seen(object.(runtime.Object)) },
+			AddFunc:    func(object any) { handle(object.(runtime.Object)) },
+			UpdateFunc: func(_, object any) { handle(object.(runtime.Object)) },
 		},
 	})
 	go informer.RunWithContext(ctx)
 }
 
-func (s *source) set(subject string, object runtime.Object) {
+func (s *source) set(objectKey string, object runtime.Object) {
 	files := map[string][]byte{}
 	switch object := object.(type) {
 	case *corev1.Secret:
@@ -82,7 +82,7 @@ func (s *source) set(subject string, object runtime.Object) {
 		}
 	}
 	s.mu.Lock()
-	s.files[subject] = files
+	s.files[objectKey] = files
 	s.mu.Unlock()
 	notify(s.changed)
 }
@@ -108,9 +108,9 @@ type settings struct {
 func (s *source) read() (out settings, err error) {
 	s.mu.Lock()
 	files := map[string][]byte{}
-	for subject, found := range s.files {
+	for objectKey, found := range s.files {
 		if maps.Copy(files, found); found == nil {
-			err = fmt.Errorf("%s has not been read yet", subject)
+			err = fmt.Errorf("%s has not been read yet", objectKey)
 		}
 	}
 	s.mu.Unlock()

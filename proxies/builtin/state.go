@@ -25,7 +25,7 @@ import (
 const writeTimeout = 30 * time.Second
 
 // keys are some of the state Secret's. A nil value removes one.
-type keys map[string][]byte
+type secretData map[string][]byte
 
 // state writes what the operator reads in a proxy's state Secret. The identity beside it is written by Tailscale's own store.
 type state struct {
@@ -33,7 +33,7 @@ type state struct {
 	options Options
 	log     *slog.Logger
 
-	latest  atomic.Pointer[keys]
+	latest  atomic.Pointer[secretData]
 	changed chan struct{}
 	// reported says that a report has been stored.
 	reported atomic.Bool
@@ -44,8 +44,8 @@ func newState(secrets corev1.SecretInterface, options Options, log *slog.Logger)
 }
 
 // write returns the key of the stored profile, which is empty if the device has never logged in.
-func (s *state) write(ctx context.Context, data keys) (profile string, err error) {
-	patch, err := json.Marshal(map[string]keys{"data": data})
+func (s *state) write(ctx context.Context, data secretData) (profile string, err error) {
+	patch, err := json.Marshal(map[string]secretData{"data": data})
 	if err != nil {
 		return "", err
 	}
@@ -59,21 +59,21 @@ func (s *state) write(ctx context.Context, data keys) (profile string, err error
 }
 
 // begin claims the Secret for this Pod, and removes what an earlier process had applied.
-func (s *state) begin(ctx context.Context) (profile string, err error) {
-	return s.write(ctx, keys{
+func (s *state) initialize(ctx context.Context) (profile string, err error) {
+	return s.write(ctx, secretData{
 		kubetypes.KeyPodUID: []byte(s.options.PodUID), kubetypes.KeyCapVer: fmt.Append(nil, tailcfg.CurrentCapabilityVersion),
 		kubetypes.KeyHTTPSEndpoint: nil, egressservices.KeyEgressServices: nil, ingressservices.IngressConfigKey: nil, proxyconfig.ReportKey: nil, proxyconfig.MoreEgressKey: nil,
 	})
 }
 
 // askForKey names the auth key that has failed, which is empty if there was none.
-func (s *state) askForKey(ctx context.Context, failed string) (profile string, err error) {
-	return s.write(ctx, keys{kubetypes.KeyReissueAuthkey: append([]byte{}, failed...)})
+func (s *state) requestAuthKey(ctx context.Context, failed string) (profile string, err error) {
+	return s.write(ctx, secretData{kubetypes.KeyReissueAuthkey: append([]byte{}, failed...)})
 }
 
 // forgetDevice erases an identity whose device the operator has found to be gone.
-func (s *state) forgetDevice(ctx context.Context, profile string) error {
-	erased := keys{
+func (s *state) eraseIdentity(ctx context.Context, profile string) error {
+	erased := secretData{
 		kubetypes.KeyReissueAuthkey: nil, kubetypes.KeyDeviceID: nil, kubetypes.KeyDeviceFQDN: nil, kubetypes.KeyDeviceIPs: nil,
 		string(ipn.MachineKeyStateKey): nil, string(ipn.CurrentProfileStateKey): nil, string(ipn.KnownProfilesStateKey): nil,
 	}
@@ -85,35 +85,35 @@ func (s *state) forgetDevice(ctx context.Context, profile string) error {
 }
 
 // report never waits, so that an API server that is down delays no traffic.
-func (s *state) report(data keys) {
+func (s *state) report(data secretData) {
 	s.latest.Store(&data)
 	notify(s.changed)
 }
 
-func (s *state) keepReporting(ctx context.Context) {
-	written := keys{}
+func (s *state) runReporter(ctx context.Context) {
+	written := secretData{}
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.changed:
 		}
-		news := maps.Clone(*s.latest.Load())
-		maps.DeleteFunc(news, func(key string, value []byte) bool {
+		changes := maps.Clone(*s.latest.Load())
+		maps.DeleteFunc(changes, func(key string, value []byte) bool {
 			before, known := written[key]
 			return known && reflect.DeepEqual(before, value)
 		})
-		if len(news) == 0 {
+		if len(changes) == 0 {
 			continue
 		}
 		// A write that fails may have been made all the same.
-		maps.DeleteFunc(written, func(key string, _ []byte) bool { _, replaced := news[key]; return replaced })
-		if _, err := s.write(ctx, news); err != nil {
-			s.log.Warn("Cannot report to the operator", "err", err)
+		maps.DeleteFunc(written, func(key string, _ []byte) bool { _, replaced := changes[key]; return replaced })
+		if _, err := s.write(ctx, changes); err != nil {
+			s.log.Warn("cannot report to the operator", "error", err)
 			time.AfterFunc(2*time.Second, func() { notify(s.changed) })
 			continue
 		}
-		maps.Copy(written, news)
+		maps.Copy(written, changes)
 		s.reported.Store(true)
 	}
 }

@@ -29,7 +29,7 @@ type watchedTable struct {
 }
 
 // follow watches these Secrets and no others. It returns the tables that have been read, and why one could not be.
-func (t *tables) follow(ctx context.Context, names []string) (read map[string]*web.Table, err error) {
+func (t *tables) sync(ctx context.Context, names []string) (read map[string]*web.Table, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	maps.DeleteFunc(t.watched, func(name string, watched *watchedTable) bool {
@@ -46,7 +46,7 @@ func (t *tables) follow(ctx context.Context, names []string) (read map[string]*w
 			watching, stop := context.WithCancel(ctx)
 			watched = &watchedTable{stop: stop}
 			t.watched[name] = watched
-			t.source.follow(watching, "secrets", name, &corev1.Secret{}, func(secret runtime.Object) { t.load(watched, secret.(*corev1.Secret)) })
+			t.source.watchObject(watching, "secrets", name, &corev1.Secret{}, func(secret runtime.Object) { t.load(watched, secret.(*corev1.Secret)) })
 		}
 		if watched.table != nil {
 			read[name] = watched.table
@@ -88,11 +88,11 @@ func webSite(site proxyconfig.Site, read map[string]*web.Table) *web.Site {
 	var out web.Site
 	if config := site.Web; config != nil {
 		out = web.Site{Name: config.Name, Funnel: config.Funnel, OnPod: config.OnPod}
-		out.Certified = slices.ContainsFunc(config.Listeners, func(listener proxyconfig.Listener) bool { return listener.TLS })
+		out.HasTailnetCertificate = slices.ContainsFunc(config.Listeners, func(listener proxyconfig.Listener) bool { return listener.TLS })
 		out.Table, _ = web.NewTable(config, nil) // it has neither patterns nor certificates
 	}
 	if ref := site.Table; ref != nil && read[ref.Secret] != nil {
-		out.Table, out.Name, out.Certified = read[ref.Secret], ref.Name, ref.Certify
+		out.Table, out.Name, out.HasTailnetCertificate = read[ref.Secret], ref.Name, ref.Certify
 	}
 	if out.Table == nil {
 		return nil

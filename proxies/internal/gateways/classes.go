@@ -17,34 +17,36 @@ import (
 )
 
 // gatherEdits lets one reconcile cover a burst of changes, and lets the caches of the several kinds catch up with each other.
-const gatherEdits = time.Second
+const orphanDelay = time.Second
 
 // everyClass is the only key.
-var everyClass = api.Ref{Kind: "gatewayclass"}
+var allClasses = api.Ref{Kind: "gatewayclass"}
 
 // watchClasses adds a queue under the Lease of the classes subsystem. It also clears the status that a Gateway has left behind.
 func (c *Client) watchClasses(classes *subsys.Queue) {
 	queue := classes.Beside("gateway-classes", func(ctx context.Context, _ api.Ref) error {
-		return errors.Join(c.reportClasses(ctx), c.clearOrphans(ctx))
+		return errors.Join(c.updateClassStatuses(ctx), c.clearOrphans(ctx))
 	})
-	queue.Keys = func() []api.Ref { return []api.Ref{everyClass} }
-	soon := func(orphaned bool) {
+	queue.Keys = func() []api.Ref { return []api.Ref{allClasses} }
+	enqueueIf := func(orphaned bool) {
 		if orphaned {
-			queue.AddAfter(everyClass, gatherEdits)
+			queue.AddAfter(allClasses, orphanDelay)
 		}
 	}
-	c.op.GatewayClasses.OnEach(func(*gatewayv1.GatewayClass) { queue.Add(everyClass) })
-	onEdit(c.op.Gateways, func(_ *gatewayv1.Gateway, edited bool) { soon(edited) })
-	onEdit(c.op.ListenerSets, func(set *gatewayv1.ListenerSet, edited bool) { soon(edited || c.isOrphanedSet(set)) })
-	c.op.BackendTLSPolicies.OnEach(func(policy *gatewayv1.BackendTLSPolicy) { soon(slices.ContainsFunc(ancestorsOf(policy), c.isGone)) })
+	c.op.GatewayClasses.OnEach(func(*gatewayv1.GatewayClass) { queue.Add(allClasses) })
+	onEdit(c.op.Gateways, func(_ *gatewayv1.Gateway, edited bool) { enqueueIf(edited) })
+	onEdit(c.op.ListenerSets, func(set *gatewayv1.ListenerSet, edited bool) { enqueueIf(edited || c.isOrphanedSet(set)) })
+	c.op.BackendTLSPolicies.OnEach(func(policy *gatewayv1.BackendTLSPolicy) {
+		enqueueIf(slices.ContainsFunc(ancestorsOf(policy), c.isGone))
+	})
 	for _, kind := range c.routes {
 		kind.onChange(func(route gateway.Route, _ bool) {
-			soon(slices.ContainsFunc(route.Status.Parents, isOurs) && slices.ContainsFunc(parentsOf(route), c.isGone))
+			enqueueIf(slices.ContainsFunc(route.Status.Parents, isOurs) && slices.ContainsFunc(parentsOf(route), c.isGone))
 		})
 	}
 }
 
-func (c *Client) reportClasses(ctx context.Context) (errs error) {
+func (c *Client) updateClassStatuses(ctx context.Context) (errs error) {
 	for _, class := range c.op.GatewayClasses.List() {
 		if class.Spec.ControllerName != api.GatewayController {
 			continue
@@ -69,24 +71,24 @@ func (c *Client) isGone(parent gateway.Parent) bool {
 func (c *Client) isOrphanedSet(set *gatewayv1.ListenerSet) bool {
 	parent, _ := gateway.GatewayOf(set)
 	accepted := meta.FindStatusCondition(set.Status.Conditions, string(gatewayv1.ListenerSetConditionAccepted))
-	return accepted != nil && accepted.Message == gateway.SetAccepted && c.isGone(parent)
+	return accepted != nil && accepted.Message == gateway.ListenerSetAcceptedMessage && c.isGone(parent)
 }
 
 func (c *Client) clearOrphans(ctx context.Context) (errs error) {
 	for _, kind := range c.routes {
-		for _, route := range kind.reported() {
-			errs = errors.Join(errs, c.reportRoute(ctx, route, c.isGone, nil))
+		for _, route := range kind.withOurStatus() {
+			errs = errors.Join(errs, c.updateRouteStatus(ctx, route, c.isGone, nil))
 		}
 	}
 	for _, policy := range c.op.BackendTLSPolicies.List() {
 		if slices.ContainsFunc(ancestorsOf(policy), c.isGone) {
-			errs = errors.Join(errs, c.reportPolicy(ctx, policy, c.isGone, nil))
+			errs = errors.Join(errs, c.updatePolicyStatus(ctx, policy, c.isGone, nil))
 		}
 	}
 	const reason, message = string(gatewayv1.ListenerSetReasonParentNotAccepted), "its Gateway no longer exists, or has another controller"
 	for _, set := range c.op.ListenerSets.List() {
 		if c.isOrphanedSet(set) {
-			errs = errors.Join(errs, c.reportSet(ctx, set, gateway.Status{Conditions: []metav1.Condition{
+			errs = errors.Join(errs, c.updateListenerSetStatus(ctx, set, gateway.Status{Conditions: []metav1.Condition{
 				plan.Condition(string(gatewayv1.ListenerSetConditionAccepted), false, reason, message), plan.Condition(string(gatewayv1.ListenerSetConditionProgrammed), false, reason, message),
 			}}))
 		}

@@ -31,12 +31,12 @@ type Client struct {
 	deleted *cache.Expiring
 
 	// These find objects by "<namespace>/<name>" of their Gateway, Service or Secret, by their namespace, or by a port of the Pods.
-	setsOf        func(gateway string) []*gatewayv1.ListenerSet
-	policiesFor   func(service string) []*gatewayv1.BackendTLSPolicy
-	policiesWith  func(ancestor string) []*gatewayv1.BackendTLSPolicy
-	grantsIn      func(namespace string) []*gatewayv1.ReferenceGrant
-	ingressesWith func(secret string) []*networkingv1.Ingress
-	tablesOn      func(port string) []*corev1.Secret
+	listenerSetsByGateway func(gateway string) []*gatewayv1.ListenerSet
+	policiesByService     func(service string) []*gatewayv1.BackendTLSPolicy
+	policiesByAncestor    func(ancestor string) []*gatewayv1.BackendTLSPolicy
+	grantsByNamespace     func(namespace string) []*gatewayv1.ReferenceGrant
+	ingressesBySecret     func(secret string) []*networkingv1.Ingress
+	tablesByPodPort       func(port string) []*corev1.Secret
 }
 
 // New prepares the caches that a Client needs.
@@ -53,21 +53,21 @@ func New(op *subsys.Operator, settings *plan.Settings, client *workloads.Client)
 	addRoutes(c, op.TLSRoutes, gateway.KindTLSRoute, gateway.FromTLS)
 	addRoutes(c, op.TCPRoutes, gateway.KindTCPRoute, gateway.FromTCP)
 	addRoutes(c, op.UDPRoutes, gateway.KindUDPRoute, gateway.FromUDP)
-	c.setsOf = op.ListenerSets.Index("gateway", func(set *gatewayv1.ListenerSet) []string {
+	c.listenerSetsByGateway = op.ListenerSets.Index("gateway", func(set *gatewayv1.ListenerSet) []string {
 		if parent, known := gateway.GatewayOf(set); known {
 			return []string{keyOf(parent)}
 		}
 		return nil
 	})
-	c.policiesFor = op.BackendTLSPolicies.Index("service", func(policy *gatewayv1.BackendTLSPolicy) (services []string) {
-		for name := range gateway.Targets(policy) {
+	c.policiesByService = op.BackendTLSPolicies.Index("service", func(policy *gatewayv1.BackendTLSPolicy) (services []string) {
+		for name := range gateway.PolicyTargets(policy) {
 			services = append(services, policy.Namespace+"/"+name)
 		}
 		return services
 	})
-	c.policiesWith = op.BackendTLSPolicies.Index("ancestor", func(policy *gatewayv1.BackendTLSPolicy) []string { return keysOf(ancestorsOf(policy)) })
-	c.grantsIn = op.ReferenceGrants.Index("namespace", func(grant *gatewayv1.ReferenceGrant) []string { return []string{grant.Namespace} })
-	c.ingressesWith = op.Ingresses.Index("certificate", func(ingress *networkingv1.Ingress) (secrets []string) {
+	c.policiesByAncestor = op.BackendTLSPolicies.Index("ancestor", func(policy *gatewayv1.BackendTLSPolicy) []string { return keysOf(ancestorsOf(policy)) })
+	c.grantsByNamespace = op.ReferenceGrants.Index("namespace", func(grant *gatewayv1.ReferenceGrant) []string { return []string{grant.Namespace} })
+	c.ingressesBySecret = op.Ingresses.Index("certificate", func(ingress *networkingv1.Ingress) (secrets []string) {
 		for _, tls := range ingress.Spec.TLS {
 			if api.IsOurIngress(ingress, settings.IngressClass) && tls.SecretName != "" {
 				secrets = append(secrets, ingress.Namespace+"/"+tls.SecretName)
@@ -75,8 +75,8 @@ func New(op *subsys.Operator, settings *plan.Settings, client *workloads.Client)
 		}
 		return secrets
 	})
-	c.tablesOn = op.Secrets.Index("pod-port", podPortsOf)
-	c.exportCertificates()
+	c.tablesByPodPort = op.Secrets.Index("pod-port", podPortsOf)
+	c.registerCertificateMetrics()
 	return c
 }
 
@@ -105,29 +105,29 @@ func podPortsOf(secret *corev1.Secret) (ports []string) {
 
 // Table gathers for the route table of a Gateway or an Ingress.
 func (c *Client) Table(parent api.Ref) table.Inputs {
-	in := table.Inputs{Secret: c.workloads.Table(parent), Source: finder{c}}
+	in := table.Inputs{Secret: c.workloads.Table(parent), Source: cacheReader{c}}
 	for _, config := range c.op.DNSConfigs.List() {
 		in.Zones, in.Domains = append(in.Zones, config.Spec.Nameserver.Zones...), append(in.Domains, config.Spec.Nameserver.Domains...)
 	}
 	in.TakenPort = func(port uint16) bool {
-		holders := c.tablesOn(strconv.Itoa(int(port)))
-		return len(holders) > 0 && slices.MinFunc(holders, api.CompareClaims).Name != table.SecretName(parent)
+		secrets := c.tablesByPodPort(strconv.Itoa(int(port)))
+		return len(secrets) > 0 && slices.MinFunc(secrets, api.CompareClaims).Name != table.SecretName(parent)
 	}
 	return in
 }
 
 // Gather returns what a Gateway is compiled from, given what Table has returned for it.
 func (c *Client) Gather(object *gatewayv1.Gateway, from table.Inputs) *gateway.Inputs {
-	in := &gateway.Inputs{Cluster: finder{c}, Gateway: object, ClusterDomain: c.settings.ClusterDomain, Stored: from.Secret}
+	in := &gateway.Inputs{Cluster: cacheReader{c}, Gateway: object, ClusterDomain: c.settings.ClusterDomain, Stored: from.Secret}
 	in.Class, _ = c.op.GatewayClasses.Get("", string(object.Spec.GatewayClassName))
-	in.ListenerSets = c.setsOf(object.Namespace + "/" + object.Name)
+	in.ListenerSets = c.listenerSetsByGateway(object.Namespace + "/" + object.Name)
 	for _, kind := range c.routes {
-		in.Routes = append(in.Routes, kind.naming(c.parentsIn(object, in.ListenerSets))...)
+		in.Routes = append(in.Routes, kind.byParents(gatewayAndSets(object, in.ListenerSets))...)
 	}
 	return in
 }
 
-func (c *Client) parentsIn(object *gatewayv1.Gateway, sets []*gatewayv1.ListenerSet) []gateway.Parent {
+func gatewayAndSets(object *gatewayv1.Gateway, sets []*gatewayv1.ListenerSet) []gateway.Parent {
 	parents := []gateway.Parent{{Namespace: object.Namespace, Name: object.Name}}
 	for _, set := range sets {
 		parents = append(parents, gateway.Parent{Namespace: set.Namespace, Name: set.Name, IsListenerSet: true})
@@ -136,38 +136,38 @@ func (c *Client) parentsIn(object *gatewayv1.Gateway, sets []*gatewayv1.Listener
 }
 
 // A finder is gateway.Cluster on the caches.
-type finder struct{ *Client }
+type cacheReader struct{ *Client }
 
-func (f finder) ReadsCertificatesIn(namespace string) bool {
-	return f.op.ReadsCertificatesIn(namespace)
+func (r cacheReader) ReadsCertificatesIn(namespace string) bool {
+	return r.op.ReadsCertificatesIn(namespace)
 }
 
-func (f finder) TLSSecret(namespace, name string) *corev1.Secret {
-	secret, _ := f.op.TLSSecrets.Get(namespace, name)
+func (r cacheReader) TLSSecret(namespace, name string) *corev1.Secret {
+	secret, _ := r.op.TLSSecrets.Get(namespace, name)
 	return secret
 }
 
-func (f finder) CABundle(namespace, name string) *corev1.ConfigMap {
-	configMap, _ := f.op.CABundles.Get(namespace, name)
+func (r cacheReader) CABundle(namespace, name string) *corev1.ConfigMap {
+	configMap, _ := r.op.CABundles.Get(namespace, name)
 	return configMap
 }
 
-func (f finder) Service(namespace, name string) *corev1.Service {
-	if service, exists := f.op.Services.Get(namespace, name); exists {
-		return f.workloads.WithPortNumbers(service)
+func (r cacheReader) Service(namespace, name string) *corev1.Service {
+	if service, exists := r.op.Services.Get(namespace, name); exists {
+		return r.workloads.WithPortNumbers(service)
 	}
 	return nil
 }
 
-func (f finder) Namespace(name string) *corev1.Namespace {
-	namespace, _ := f.op.Namespaces.Get("", name)
+func (r cacheReader) Namespace(name string) *corev1.Namespace {
+	namespace, _ := r.op.Namespaces.Get("", name)
 	return namespace
 }
 
-func (f finder) ReferenceGrants(namespace string) []*gatewayv1.ReferenceGrant {
-	return f.grantsIn(namespace)
+func (r cacheReader) ReferenceGrants(namespace string) []*gatewayv1.ReferenceGrant {
+	return r.grantsByNamespace(namespace)
 }
 
-func (f finder) BackendTLSPolicies(namespace, service string) []*gatewayv1.BackendTLSPolicy {
-	return f.policiesFor(namespace + "/" + service)
+func (r cacheReader) BackendTLSPolicies(namespace, service string) []*gatewayv1.BackendTLSPolicy {
+	return r.policiesByService(namespace + "/" + service)
 }

@@ -16,7 +16,7 @@ var (
 		"Certificates from users' Secrets that are being served and should have been renewed by now. Each replica reports the same.", nil, nil)
 )
 
-func (c *Client) exportCertificates() {
+func (c *Client) registerCertificateMetrics() {
 	tables := c.op.Secrets.Index("table", func(secret *corev1.Secret) []string {
 		if table.IsSecret(secret) {
 			return []string{""}

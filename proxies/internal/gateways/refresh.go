@@ -10,7 +10,7 @@ import (
 	"github.com/tailbridge/tailbridge/subsys"
 )
 
-const rememberDeletions = 10 * time.Minute
+const deletionTTL = 10 * time.Minute
 
 // addSource registers a resource that tables are compiled from. If an object cannot be read again, what a watch has
 // reported of it is still evidence, so that a removal takes effect. A cache miss is not, and the table must then stay as it is.
@@ -18,7 +18,7 @@ func addSource[T subsys.Object](c *Client, resource string, store *subsys.Store[
 	store.OnChange(func(before, after T) {
 		var none T
 		if after == none {
-			c.deleted.Set(table.Object{Resource: resource, Namespace: before.GetNamespace(), Name: before.GetName()}, true, rememberDeletions)
+			c.deleted.Set(table.Object{Resource: resource, Namespace: before.GetNamespace(), Name: before.GetName()}, true, deletionTTL)
 		}
 	})
 	c.refresh[resource] = func(ctx context.Context, object table.Object) error {
@@ -32,8 +32,8 @@ func addSource[T subsys.Object](c *Client, resource string, store *subsys.Store[
 }
 
 // AddEvidence has the objects read again that the caches may be behind on.
-func (c *Client) AddEvidence(refresher *workloads.Refresher, doubts []table.Object) {
-	for _, object := range doubts {
+func (c *Client) AddEvidence(refresher *workloads.Refresher, objects []table.Object) {
+	for _, object := range objects {
 		if read := c.refresh[object.Resource]; read != nil && c.mayRead(object) {
 			refresher.Add(fmt.Sprint(object), func(ctx context.Context) error { return read(ctx, object) })
 		}

@@ -20,11 +20,11 @@ import (
 type routeKind struct {
 	kind string
 	// naming finds the routes that name any of these parents, in their spec or in an entry of ours in their status.
-	naming func([]gateway.Parent) []gateway.Route
+	byParents func([]gateway.Parent) []gateway.Route
 	// backedBy finds those of a Service, by "<namespace>/<name>".
-	backedBy func(service string) []gateway.Route
+	byBackend func(service string) []gateway.Route
 	// reported lists those that have an entry of ours.
-	reported func() []gateway.Route
+	withOurStatus func() []gateway.Route
 	// onChange calls a listener with both versions of a route, and says whether more than its status has changed.
 	onChange   func(listener func(route gateway.Route, edited bool))
 	editStatus func(context.Context, gateway.Route, func(*gatewayv1.RouteStatus)) error
@@ -45,8 +45,8 @@ func addRoutes[T subsys.Object](c *Client, store *subsys.Store[T], kind string, 
 		}
 		return keys
 	})
-	k := routeKind{kind: kind, backedBy: func(service string) []gateway.Route { return readAll(byService(service)) }}
-	k.naming = func(parents []gateway.Parent) []gateway.Route {
+	k := routeKind{kind: kind, byBackend: func(service string) []gateway.Route { return readAll(byService(service)) }}
+	k.byParents = func(parents []gateway.Parent) []gateway.Route {
 		found := map[types.UID]T{}
 		for _, parent := range parents {
 			for _, object := range byParent(keyOf(parent)) {
@@ -55,7 +55,7 @@ func addRoutes[T subsys.Object](c *Client, store *subsys.Store[T], kind string, 
 		}
 		return readAll(slices.Collect(maps.Values(found)))
 	}
-	k.reported = func() []gateway.Route {
+	k.withOurStatus = func() []gateway.Route {
 		return slices.DeleteFunc(readAll(store.List()), func(route gateway.Route) bool { return !slices.ContainsFunc(route.Status.Parents, isOurs) })
 	}
 	k.onChange = func(listener func(gateway.Route, bool)) {
@@ -73,14 +73,14 @@ func addRoutes[T subsys.Object](c *Client, store *subsys.Store[T], kind string, 
 func onEdit[T subsys.Object](store *subsys.Store[T], listener func(object T, edited bool)) {
 	store.OnChange(func(before, after T) {
 		var none T
-		edited := before == none || after == none || !asksTheSame(before, after)
+		edited := before == none || after == none || !sameSpecAndMetadata(before, after)
 		if listener(cmp.Or(after, before), edited); edited && before != none && after != none {
 			listener(before, edited)
 		}
 	})
 }
 
-func asksTheSame(a, b metav1.Object) bool {
+func sameSpecAndMetadata(a, b metav1.Object) bool {
 	return a.GetUID() == b.GetUID() && a.GetGeneration() == b.GetGeneration() && maps.Equal(a.GetAnnotations(), b.GetAnnotations()) && maps.Equal(a.GetLabels(), b.GetLabels())
 }
 

@@ -24,24 +24,24 @@ const maxParents, maxAncestors = 32, 16
 
 // reportAttached writes the status of a Gateway's ListenerSets, and its entries in that of its routes and policies.
 // A route can have several Gateways, so each writes only its own entries, as other controllers do.
-func (c *Client) reportAttached(ctx context.Context, ref api.Ref) error {
+func (c *Client) updateAttachedStatuses(ctx context.Context, ref api.Ref) error {
 	own := gateway.Parent{Namespace: ref.Namespace, Name: ref.Name}
 	object, ours := c.gatewayFor(own)
 	if !ours {
 		return nil
 	}
 	in := c.Gather(object, c.Table(ref))
-	compiled, parents := gateway.Compile(in, &plan.Timer{Now: time.Now()}), c.parentsIn(object, in.ListenerSets)
+	compiled, parents := gateway.Compile(in, &plan.Timer{Now: time.Now()}), gatewayAndSets(object, in.ListenerSets)
 	isOwn := func(parent gateway.Parent) bool { return slices.Contains(parents, parent) }
 	var errs []error
 	for _, route := range in.Routes {
-		errs = append(errs, c.reportRoute(ctx, route, isOwn, compiled.Routes[route.GetUID()]))
+		errs = append(errs, c.updateRouteStatus(ctx, route, isOwn, compiled.Routes[route.GetUID()]))
 	}
 	programmed := meta.IsStatusConditionTrue(object.Status.Conditions, string(gatewayv1.GatewayConditionProgrammed))
 	for _, set := range in.ListenerSets {
-		errs = append(errs, c.reportSet(ctx, set, compiled.SetStatus(set, programmed)))
+		errs = append(errs, c.updateListenerSetStatus(ctx, set, compiled.ListenerSetStatus(set, programmed)))
 	}
-	policies := c.policiesWith(keyOf(own))
+	policies := c.policiesByAncestor(keyOf(own))
 	for name := range compiled.Policies {
 		if policy, exists := c.op.BackendTLSPolicies.Get(name.Namespace, name.Name); exists && !slices.Contains(policies, policy) {
 			policies = append(policies, policy)
@@ -54,13 +54,13 @@ func (c *Client) reportAttached(ctx context.Context, ref api.Ref) error {
 				Group: new(gatewayv1.Group(gatewayv1.GroupName)), Kind: new(gatewayv1.Kind("Gateway")), Namespace: new(gatewayv1.Namespace(own.Namespace)), Name: gatewayv1.ObjectName(own.Name),
 			}})
 		}
-		errs = append(errs, c.reportPolicy(ctx, policy, isOwn, want))
+		errs = append(errs, c.updatePolicyStatus(ctx, policy, isOwn, want))
 	}
 	return errors.Join(errs...)
 }
 
 // merged makes want the entries of ours for the parents that replaces is true of, and leaves the rest and their order.
-func merged(object metav1.Object, entries []gatewayv1.RouteParentStatus, replaces func(gateway.Parent) bool, want []gatewayv1.RouteParentStatus, limit int) []gatewayv1.RouteParentStatus {
+func mergeParentStatuses(object metav1.Object, entries []gatewayv1.RouteParentStatus, replaces func(gateway.Parent) bool, want []gatewayv1.RouteParentStatus, limit int) []gatewayv1.RouteParentStatus {
 	same := func(a gatewayv1.RouteParentStatus) func(gatewayv1.RouteParentStatus) bool {
 		return func(b gatewayv1.RouteParentStatus) bool {
 			return isOurs(b) && reflect.DeepEqual(a.ParentRef, b.ParentRef)
@@ -76,21 +76,21 @@ func merged(object metav1.Object, entries []gatewayv1.RouteParentStatus, replace
 			i, entries = len(entries), append(entries, gatewayv1.RouteParentStatus{ParentRef: wanted.ParentRef, ControllerName: wanted.ControllerName})
 		}
 		if i >= 0 {
-			entries[i].Conditions = replaced(entries[i].Conditions, object.GetGeneration(), wanted.Conditions)
+			entries[i].Conditions = replaceConditions(entries[i].Conditions, object.GetGeneration(), wanted.Conditions)
 		}
 	}
 	return entries
 }
 
 // replaced returns want, in which a condition whose status is as before keeps its time.
-func replaced(before []metav1.Condition, generation int64, want []metav1.Condition) []metav1.Condition {
+func replaceConditions(before []metav1.Condition, generation int64, want []metav1.Condition) []metav1.Condition {
 	conditions := slices.DeleteFunc(slices.Clone(before), func(condition metav1.Condition) bool { return meta.FindStatusCondition(want, condition.Type) == nil })
 	subsys.SetConditions(&conditions, generation, nil, workloads.Conditions(want)...)
 	return conditions
 }
 
-func (c *Client) reportRoute(ctx context.Context, route gateway.Route, replaces func(gateway.Parent) bool, want []gatewayv1.RouteParentStatus) error {
-	entries := merged(route, route.Status.Parents, replaces, want, maxParents)
+func (c *Client) updateRouteStatus(ctx context.Context, route gateway.Route, replaces func(gateway.Parent) bool, want []gatewayv1.RouteParentStatus) error {
+	entries := mergeParentStatuses(route, route.Status.Parents, replaces, want, maxParents)
 	if len(entries)+len(route.Status.Parents) == 0 || reflect.DeepEqual(entries, route.Status.Parents) {
 		return nil
 	}
@@ -98,21 +98,21 @@ func (c *Client) reportRoute(ctx context.Context, route gateway.Route, replaces 
 	return kind.editStatus(ctx, route, func(status *gatewayv1.RouteStatus) { status.Parents = entries })
 }
 
-func (c *Client) reportPolicy(ctx context.Context, policy *gatewayv1.BackendTLSPolicy, replaces func(gateway.Parent) bool, want []gatewayv1.RouteParentStatus) error {
+func (c *Client) updatePolicyStatus(ctx context.Context, policy *gatewayv1.BackendTLSPolicy, replaces func(gateway.Parent) bool, want []gatewayv1.RouteParentStatus) error {
 	var entries []gatewayv1.RouteParentStatus
 	for _, ancestor := range policy.Status.Ancestors {
 		entries = append(entries, gatewayv1.RouteParentStatus{ParentRef: ancestor.AncestorRef, ControllerName: ancestor.ControllerName, Conditions: ancestor.Conditions})
 	}
 	_, err := c.op.BackendTLSPolicies.EditStatus(ctx, policy, func(next *gatewayv1.BackendTLSPolicy) {
 		next.Status.Ancestors = []gatewayv1.PolicyAncestorStatus{}
-		for _, entry := range merged(policy, entries, replaces, want, maxAncestors) {
+		for _, entry := range mergeParentStatuses(policy, entries, replaces, want, maxAncestors) {
 			next.Status.Ancestors = append(next.Status.Ancestors, gatewayv1.PolicyAncestorStatus{AncestorRef: entry.ParentRef, ControllerName: entry.ControllerName, Conditions: entry.Conditions})
 		}
 	})
 	return err
 }
 
-func (c *Client) reportSet(ctx context.Context, set *gatewayv1.ListenerSet, status gateway.Status) error {
+func (c *Client) updateListenerSetStatus(ctx context.Context, set *gatewayv1.ListenerSet, status gateway.Status) error {
 	var before []gatewayv1.ListenerStatus
 	for _, listener := range set.Status.Listeners {
 		before = append(before, gatewayv1.ListenerStatus(listener))
@@ -135,7 +135,7 @@ func Listeners(before []gatewayv1.ListenerStatus, generation int64, want []gatew
 		if j := slices.IndexFunc(before, func(was gatewayv1.ListenerStatus) bool { return was.Name == listener.Name }); j >= 0 {
 			conditions = before[j].Conditions
 		}
-		listeners[i].Conditions = replaced(conditions, generation, listener.Conditions)
+		listeners[i].Conditions = replaceConditions(conditions, generation, listener.Conditions)
 	}
 	return listeners
 }

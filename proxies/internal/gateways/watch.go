@@ -18,7 +18,7 @@ import (
 // Register has the queue of the parents reconcile each Gateway and Ingress whose table may have changed. It adds a queue beside
 // that for the status of what is attached to a Gateway, so that thousands of those writes delay no route, and one for the classes.
 func (c *Client) Register(parents, classes *subsys.Queue) {
-	op, statuses := c.op, parents.Beside("gateway-status", c.reportAttached)
+	op, statuses := c.op, parents.Beside("gateway-status", c.updateAttachedStatuses)
 	statuses.Keys = c.gateways
 	enqueue := func(edited bool, named ...gateway.Parent) {
 		for _, parent := range named {
@@ -37,7 +37,7 @@ func (c *Client) Register(parents, classes *subsys.Queue) {
 	}
 	enqueueUsersOf := func(namespace, service string) {
 		for _, kind := range c.routes {
-			for _, route := range kind.backedBy(namespace + "/" + service) {
+			for _, route := range kind.byBackend(namespace + "/" + service) {
 				enqueue(true, parentsOf(route)...)
 			}
 		}
@@ -52,7 +52,7 @@ func (c *Client) Register(parents, classes *subsys.Queue) {
 	})
 	onEdit(op.BackendTLSPolicies, func(policy *gatewayv1.BackendTLSPolicy, edited bool) {
 		enqueue(edited, ancestorsOf(policy)...)
-		for service := range gateway.Targets(policy) {
+		for service := range gateway.PolicyTargets(policy) {
 			enqueueUsersOf(policy.Namespace, service)
 		}
 	})
@@ -96,7 +96,7 @@ func (c *Client) gateways() (refs []api.Ref) {
 }
 
 func (c *Client) enqueueIngressesWith(secret *corev1.Secret, parents *subsys.Queue) {
-	for _, ingress := range c.ingressesWith(secret.Namespace + "/" + secret.Name) {
+	for _, ingress := range c.ingressesBySecret(secret.Namespace + "/" + secret.Name) {
 		parents.Add(api.RefTo(api.KindIngress, ingress))
 	}
 }
@@ -110,8 +110,8 @@ func (c *Client) watchTables(parents, statuses *subsys.Queue) {
 		// The status of a ListenerSet depends on whether a last good certificate is stored.
 		statuses.AddOwnerOf(after, api.KindGateway)
 		for _, port := range podPortsOf(after) {
-			for _, holder := range c.tablesOn(port) {
-				parents.AddOwnerOf(holder, api.KindGateway, api.KindIngress)
+			for _, secret := range c.tablesByPodPort(port) {
+				parents.AddOwnerOf(secret, api.KindGateway, api.KindIngress)
 			}
 		}
 	})

@@ -90,7 +90,7 @@ type Listener struct {
 }
 
 // OwnName stands for Web.Name among the host names of a Route.
-const OwnName = "@"
+const TailnetName = "@"
 
 // A Route says which requests or connections it takes, and what becomes of them.
 type Route struct {
@@ -205,7 +205,7 @@ func HostMatches(pattern, host string) bool {
 }
 
 // HeaderAsRead is the name of a header in lower case, as the many servers see it that read all punctuation as a hyphen.
-func HeaderAsRead(header string) string {
+func NormalizeHeader(header string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsLetter(r) || unicode.IsDigit(r) {
 			return unicode.ToLower(r)
@@ -216,6 +216,6 @@ func HeaderAsRead(header string) string {
 
 // IsIdentityHeader reports whether a backend would take a header for the proxy's word on who the caller is.
 func IsIdentityHeader(header string) bool {
-	name := HeaderAsRead(header)
+	name := NormalizeHeader(header)
 	return strings.HasPrefix(name, "tailscale-") || name == "x-forwarded-for" || name == "forwarded"
 }

@@ -28,13 +28,13 @@ type Limits struct {
 
 // A Relay holds the connections and flows of one proxy.
 type Relay struct {
-	limits     Limits
-	log        *slog.Logger
-	tracer     trace.Tracer
-	failures   *prometheus.CounterVec
-	complaints map[string]*rate.Sometimes
+	limits      Limits
+	log         *slog.Logger
+	tracer      trace.Tracer
+	failures    *prometheus.CounterVec
+	logLimiters map[string]*rate.Sometimes
 	// loans has an element for each large buffer that a busy connection holds.
-	loans chan struct{}
+	largeInUse chan struct{}
 
 	mu          sync.Mutex
 	connections map[*Conn]struct{}
@@ -45,28 +45,28 @@ type Relay struct {
 
 // The reasons in tailbridge_proxy_failures_total.
 const (
-	reasonLimit    = "connection-limit"
-	reasonEvicted  = "flow-limit"
-	reasonOversize = "datagram-size"
-	reasonDial     = "dial"
-	reasonOwn      = "own-address"
+	reasonConnectionLimit = "connection-limit"
+	reasonFlowLimit       = "flow-limit"
+	reasonOversize        = "datagram-size"
+	reasonDial            = "dial"
+	reasonOwnAddress      = "own-address"
 )
 
 // New registers the relay's metrics.
 func New(telemetry *metrics.Telemetry, limits Limits) *Relay {
 	factory := promauto.With(telemetry.Registry)
 	r := &Relay{
-		limits: limits, log: telemetry.Log, tracer: telemetry.Tracer, complaints: map[string]*rate.Sometimes{}, loans: make(chan struct{}, largeBuffers),
+		limits: limits, log: telemetry.Log, tracer: telemetry.Tracer, logLimiters: map[string]*rate.Sometimes{}, largeInUse: make(chan struct{}, largeBuffers),
 		connections: map[*Conn]struct{}{}, perCaller: map[netip.Addr]int{}, flows: map[netip.Addr]map[*flow]struct{}{},
 		failures: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "tailbridge_proxy_failures_total", Help: "Connections, flows and datagrams that a built-in proxy did not carry, by reason.",
 		}, []string{"reason"}),
 	}
-	for _, reason := range []string{reasonLimit, reasonEvicted, reasonOversize, reasonDial, reasonOwn} {
-		r.complaints[reason] = &rate.Sometimes{Interval: 10 * time.Second}
+	for _, reason := range []string{reasonConnectionLimit, reasonFlowLimit, reasonOversize, reasonDial, reasonOwnAddress} {
+		r.logLimiters[reason] = &rate.Sometimes{Interval: 10 * time.Second}
 		r.failures.WithLabelValues(reason)
 	}
-	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "tailbridge_proxy_connections", Help: "TCP connections that a built-in proxy holds."}, func() float64 { return float64(r.Open()) })
+	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "tailbridge_proxy_connections", Help: "TCP connections that a built-in proxy holds."}, func() float64 { return float64(r.OpenConnections()) })
 	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "tailbridge_proxy_udp_flows", Help: "UDP flows that a built-in proxy holds."}, func() float64 {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -79,15 +79,15 @@ func New(telemetry *metrics.Telemetry, limits Limits) *Relay {
 func (r *Relay) DialFailed(err error) {
 	reason := reasonDial
 	if errors.Is(err, ErrOwnAddress) {
-		reason = reasonOwn
+		reason = reasonOwnAddress
 	}
-	r.fail(reason, "Cannot reach a backend", slog.Any("err", err))
+	r.fail(reason, "cannot reach a backend", slog.Any("error", err))
 }
 
 // fail counts every failure, and logs a sample of each reason.
 func (r *Relay) fail(reason, message string, detail slog.Attr) {
 	r.failures.WithLabelValues(reason).Inc()
-	r.complaints[reason].Do(func() { r.log.Warn(message, detail) })
+	r.logLimiters[reason].Do(func() { r.log.Warn(message, detail) })
 }
 
 // A Conn is a caller's connection that counts towards the limits until it is closed.
@@ -98,16 +98,16 @@ type Conn struct {
 }
 
 // HasRoom reports whether a caller may open another connection, and counts a refusal if not.
-func (r *Relay) HasRoom(caller netip.Addr) bool {
+func (r *Relay) HasCapacity(caller netip.Addr) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.hasRoom(caller)
+	return r.hasCapacity(caller)
 }
 
-func (r *Relay) hasRoom(caller netip.Addr) bool {
+func (r *Relay) hasCapacity(caller netip.Addr) bool {
 	room := len(r.connections) < r.limits.Connections && r.perCaller[caller] < r.limits.ConnectionsPerCaller
 	if !room {
-		r.fail(reasonLimit, "Refusing connections above the limit", slog.Any("caller", caller))
+		r.fail(reasonConnectionLimit, "refusing connections above the limit", slog.Any("caller", caller))
 	}
 	return room
 }
@@ -116,7 +116,7 @@ func (r *Relay) hasRoom(caller netip.Addr) bool {
 func (r *Relay) Admit(conn net.Conn, caller netip.Addr) *Conn {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.hasRoom(caller) {
+	if !r.hasCapacity(caller) {
 		reset(conn)
 		return nil
 	}
@@ -141,7 +141,7 @@ func (c *Conn) Close() error {
 }
 
 // Open counts the TCP connections.
-func (r *Relay) Open() int {
+func (r *Relay) OpenConnections() int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return len(r.connections)
@@ -149,7 +149,7 @@ func (r *Relay) Open() int {
 
 // Drain waits until no connection is open or ctx ends, and closes those that are left.
 func (r *Relay) Drain(ctx context.Context) {
-	for r.Open() > 0 && ctx.Err() == nil {
+	for r.OpenConnections() > 0 && ctx.Err() == nil {
 		time.Sleep(50 * time.Millisecond)
 	}
 	r.mu.Lock()

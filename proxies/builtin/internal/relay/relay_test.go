@@ -17,7 +17,7 @@ import (
 	"github.com/tailbridge/tailbridge/metrics"
 )
 
-var roomy = Limits{Connections: 100, ConnectionsPerCaller: 100, Flows: 100, FlowIdle: time.Minute}
+var highLimits = Limits{Connections: 100, ConnectionsPerCaller: 100, Flows: 100, FlowIdle: time.Minute}
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -79,7 +79,7 @@ func exchange(conn net.Conn) error {
 }
 
 func TestAStreamArrivesWholeAndOutlastsTheEndOfTheOtherDirection(t *testing.T) {
-	r := New(metrics.Discard(), roomy)
+	r := New(metrics.Discard(), highLimits)
 	conn, err := dialFrom(t, 1, "tcp", relayTo(t, r, func(conn net.Conn) {
 		defer conn.Close()
 		request, _ := io.ReadAll(conn) // the caller checks what comes back
@@ -90,18 +90,18 @@ func TestAStreamArrivesWholeAndOutlastsTheEndOfTheOtherDirection(t *testing.T) {
 	_, _ = rand.NewChaCha8([32]byte{}).Read(sent) // it never fails
 	_, err = conn.Write(sent[:len(sent)/2])
 	must(t, err)
-	await(t, "a large buffer is borrowed", func() bool { return len(r.loans) > 0 })
-	await(t, "an idle connection returns it", func() bool { return len(r.loans) == 0 })
+	await(t, "a large buffer is borrowed", func() bool { return len(r.largeInUse) > 0 })
+	await(t, "an idle connection returns it", func() bool { return len(r.largeInUse) == 0 })
 	_, err = conn.Write(sent[len(sent)/2:])
 	must(t, errors.Join(err, conn.(*net.TCPConn).CloseWrite()))
 	if got, err := io.ReadAll(conn); err != nil || !bytes.Equal(got, sent) {
 		t.Fatalf("got %d of %d bytes, or other ones: %v", len(got), len(sent), err)
 	}
-	await(t, "the connection is forgotten", func() bool { return r.Open() == 0 })
+	await(t, "the connection is forgotten", func() bool { return r.OpenConnections() == 0 })
 }
 
 func TestABackendThatFailsIsNotTakenForOneThatHasFinished(t *testing.T) {
-	conn, err := dialFrom(t, 1, "tcp", relayTo(t, New(metrics.Discard(), roomy), func(conn net.Conn) {
+	conn, err := dialFrom(t, 1, "tcp", relayTo(t, New(metrics.Discard(), highLimits), func(conn net.Conn) {
 		_, _ = conn.Read(make([]byte, 1))
 		reset(conn)
 	}))
@@ -131,15 +131,15 @@ func TestOneCallerCannotTakeEveryConnection(t *testing.T) {
 	connect(2, true)
 	connect(3, false)
 	must(t, errors.Join(exchange(first), first.Close()))
-	await(t, "there is room again", func() bool { return r.Open() == 2 })
+	await(t, "there is room again", func() bool { return r.OpenConnections() == 2 })
 	connect(3, true)
-	if refused := testutil.ToFloat64(r.failures.WithLabelValues(reasonLimit)); refused != 2 {
+	if refused := testutil.ToFloat64(r.failures.WithLabelValues(reasonConnectionLimit)); refused != 2 {
 		t.Errorf("counted %v refusals, want 2", refused)
 	}
 }
 
 func TestDrainWaitsForConnectionsAndThenResetsThem(t *testing.T) {
-	r := New(metrics.Discard(), roomy)
+	r := New(metrics.Discard(), highLimits)
 	conn, err := dialFrom(t, 1, "tcp", relayTo(t, r, echo))
 	must(t, errors.Join(err, exchange(conn)))
 	ctx, giveUp := context.WithCancel(t.Context())

@@ -17,13 +17,13 @@ import (
 // An idle connection holds only a small buffer in each direction, which is what lets ten thousand of them fit in memory.
 // A busy one borrows a large buffer for a second at a time.
 const (
-	smallBuffer  = 1 << 10
-	largeBuffer  = 128 << 10
-	largeBuffers = 96
-	loan         = time.Second
+	smallBuffer     = 1 << 10
+	largeBuffer     = 128 << 10
+	largeBuffers    = 96
+	largeBufferTime = time.Second
 )
 
-var spareBuffers = sync.Pool{New: func() any { return new([largeBuffer]byte) }}
+var largeBufferPool = sync.Pool{New: func() any { return new([largeBuffer]byte) }}
 
 // Join begins to copy in both directions, and closes both connections when both directions have ended.
 // The end of one direction is passed on, and leaves the other open. The channel is closed last.
@@ -47,20 +47,20 @@ func (r *Relay) JoinVia(caller *Conn, via, backend net.Conn) <-chan struct{} {
 			close(done)
 		}
 	}
-	go r.pass(backend, via, make([]byte, smallBuffer), ended)
-	go r.pass(via, backend, make([]byte, smallBuffer), ended)
+	go r.copyNext(backend, via, make([]byte, smallBuffer), ended)
+	go r.copyNext(via, backend, make([]byte, smallBuffer), ended)
 	return done
 }
 
 // pass copies what arrives next, and leaves the rest to a new goroutine. Writing makes a stack
 // grow to several times the size that waiting needs, and an idle connection would keep that.
-func (r *Relay) pass(to, from net.Conn, small []byte, ended func()) {
+func (r *Relay) copyNext(to, from net.Conn, small []byte, ended func()) {
 	n, err := copyOnce(to, from, small)
 	if err == nil && n == len(small) {
 		err = r.copyBusy(to, from)
 	}
 	if err == nil {
-		go r.pass(to, from, small, ended)
+		go r.copyNext(to, from, small, ended)
 		return
 	}
 	if half, canHalfClose := to.(interface{ CloseWrite() error }); !errors.Is(err, io.EOF) || !canHalfClose || half.CloseWrite() != nil {
@@ -72,14 +72,14 @@ func (r *Relay) pass(to, from net.Conn, small []byte, ended func()) {
 
 func (r *Relay) copyBusy(to, from net.Conn) (err error) {
 	select {
-	case r.loans <- struct{}{}:
-		defer func() { <-r.loans }()
+	case r.largeInUse <- struct{}{}:
+		defer func() { <-r.largeInUse }()
 	default:
 		return nil
 	}
-	large := spareBuffers.Get().(*[largeBuffer]byte)
-	defer spareBuffers.Put(large)
-	for err = from.SetReadDeadline(time.Now().Add(loan)); err == nil; {
+	large := largeBufferPool.Get().(*[largeBuffer]byte)
+	defer largeBufferPool.Put(large)
+	for err = from.SetReadDeadline(time.Now().Add(largeBufferTime)); err == nil; {
 		_, err = copyOnce(to, from, large[:])
 	}
 	if !isDeadline(err) {
@@ -107,8 +107,8 @@ func isDeadline(err error) bool {
 
 // reset closes a connection so that, where the kernel holds it, its peer sees an error and not the end of the stream.
 func reset(conn net.Conn) {
-	if kernel, ok := conn.(*net.TCPConn); ok {
-		_ = kernel.SetLinger(0) // it may be closed already
+	if tcpConn, ok := conn.(*net.TCPConn); ok {
+		_ = tcpConn.SetLinger(0) // it may be closed already
 	}
 	conn.Close()
 }

@@ -14,7 +14,7 @@ import (
 const MaxDatagram = 8 << 10
 
 // A socket keeps at most maxEarly bytes for flows that are being opened, and counts earlyOverhead more for each datagram.
-const maxEarly, earlyOverhead = 1 << 20, 1 << 10
+const maxPending, pendingOverhead = 1 << 20, 1 << 10
 
 // A flow is the datagrams between one caller's port and a backend.
 type flow struct {
@@ -41,13 +41,13 @@ type socket struct {
 	mu    sync.Mutex
 	flows map[netip.AddrPort]*flow
 	// early has the datagrams of each caller whose backend is being looked up, which must not hold up the other flows.
-	early     map[netip.AddrPort][][]byte
-	earlySize int
-	closed    bool
+	pending     map[netip.AddrPort][][]byte
+	pendingSize int
+	closed      bool
 }
 
 func (r *Relay) forwardPackets(conn net.PacketConn, dial Dial, ended func()) {
-	s := &socket{PacketConn: conn, flows: map[netip.AddrPort]*flow{}, early: map[netip.AddrPort][][]byte{}}
+	s := &socket{PacketConn: conn, flows: map[netip.AddrPort]*flow{}, pending: map[netip.AddrPort][][]byte{}}
 	defer s.closeFlows()
 	for buffer := make([]byte, MaxDatagram+1); ; {
 		n, from, err := conn.ReadFrom(buffer)
@@ -59,13 +59,13 @@ func (r *Relay) forwardPackets(conn net.PacketConn, dial Dial, ended func()) {
 		f := s.flows[source]
 		switch {
 		case f != nil:
-		case s.earlySize+n+earlyOverhead > maxEarly:
-			r.fail(reasonEvicted, "Dropping the datagrams of new UDP flows while their backend is looked up", slog.Any("caller", source.Addr()))
+		case s.pendingSize+n+pendingOverhead > maxPending:
+			r.fail(reasonFlowLimit, "dropping the datagrams of new UDP flows while their backend is looked up", slog.Any("caller", source.Addr()))
 		default:
-			if s.early[source] == nil {
+			if s.pending[source] == nil {
 				go func() { defer ended(); r.runFlow(s, from, dial) }()
 			}
-			s.early[source], s.earlySize = append(s.early[source], bytes.Clone(buffer[:n])), s.earlySize+n+earlyOverhead
+			s.pending[source], s.pendingSize = append(s.pending[source], bytes.Clone(buffer[:n])), s.pendingSize+n+pendingOverhead
 		}
 		s.mu.Unlock()
 		if f != nil {
@@ -94,33 +94,33 @@ func (r *Relay) runFlow(s *socket, caller net.Addr, dial Dial) {
 	}
 	s.mu.Lock()
 	open := f != nil && !s.closed
-	for _, datagram := range s.early[source] {
-		if s.earlySize -= len(datagram) + earlyOverhead; open {
+	for _, datagram := range s.pending[source] {
+		if s.pendingSize -= len(datagram) + pendingOverhead; open {
 			r.send(f, datagram)
 		}
 	}
-	if delete(s.early, source); open {
+	if delete(s.pending, source); open {
 		s.flows[source] = f
 	}
 	s.mu.Unlock()
 	if !open {
 		return
 	}
-	r.answer(f, s, caller)
+	r.copyReplies(f, s, caller)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.flows, source)
 }
 
 func (r *Relay) send(f *flow, datagram []byte) {
-	if r.carries(f, len(datagram)) {
+	if r.recordDatagram(f, len(datagram)) {
 		_, _ = f.backend.Write(datagram) // UDP may lose a datagram
 	}
 }
 
-func (r *Relay) carries(f *flow, size int) bool {
+func (r *Relay) recordDatagram(f *flow, size int) bool {
 	if size > MaxDatagram {
-		r.fail(reasonOversize, "Dropping datagrams above the size limit", slog.Any("caller", f.caller))
+		r.fail(reasonOversize, "dropping datagrams above the size limit", slog.Any("caller", f.caller))
 		return false
 	}
 	f.active.Store(time.Now().UnixNano())
@@ -128,7 +128,7 @@ func (r *Relay) carries(f *flow, size int) bool {
 }
 
 // answer passes the backend's datagrams to the caller, until the flow is idle or closed.
-func (r *Relay) answer(f *flow, conn net.PacketConn, caller net.Addr) {
+func (r *Relay) copyReplies(f *flow, conn net.PacketConn, caller net.Addr) {
 	buffer := make([]byte, MaxDatagram+1)
 	for {
 		expiry := time.Unix(0, f.active.Load()).Add(r.limits.FlowIdle)
@@ -138,7 +138,7 @@ func (r *Relay) answer(f *flow, conn net.PacketConn, caller net.Addr) {
 		switch n, err := f.backend.Read(buffer); {
 		case err != nil && !isDeadline(err):
 			return
-		case err == nil && r.carries(f, n):
+		case err == nil && r.recordDatagram(f, n):
 			_, _ = conn.WriteTo(buffer[:n], caller) // UDP may lose a datagram
 		}
 	}
@@ -162,29 +162,29 @@ func (r *Relay) open(caller netip.Addr, backend net.Conn) *flow {
 }
 
 func (r *Relay) evict() {
-	var most map[*flow]struct{}
+	var busiest map[*flow]struct{}
 	for _, flows := range r.flows {
-		if len(flows) > len(most) {
-			most = flows
+		if len(flows) > len(busiest) {
+			busiest = flows
 		}
 	}
 	var idlest *flow
-	for f := range most {
+	for f := range busiest {
 		if idlest == nil || f.active.Load() < idlest.active.Load() {
 			idlest = f
 		}
 	}
-	r.forget(idlest)
-	r.fail(reasonEvicted, "Closing the idlest UDP flows to stay within the limit", slog.Any("caller", idlest.caller))
+	r.removeFlow(idlest)
+	r.fail(reasonFlowLimit, "closing the idlest UDP flows to stay within the limit", slog.Any("caller", idlest.caller))
 }
 
 func (r *Relay) close(f *flow) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.forget(f)
+	r.removeFlow(f)
 }
 
-func (r *Relay) forget(f *flow) {
+func (r *Relay) removeFlow(f *flow) {
 	if _, open := r.flows[f.caller][f]; !open {
 		return
 	}

@@ -16,9 +16,9 @@ import (
 func relayPackets(t *testing.T, r *Relay, lookups ...func()) string {
 	backend, err := net.ListenPacket("udp", "127.0.0.1:0")
 	must(t, err)
-	front, err := net.ListenPacket("udp", "127.0.0.1:0")
+	listener, err := net.ListenPacket("udp", "127.0.0.1:0")
 	must(t, err)
-	t.Cleanup(func() { backend.Close(); front.Close() })
+	t.Cleanup(func() { backend.Close(); listener.Close() })
 	go func() {
 		for buffer := make([]byte, 1<<16); ; {
 			n, from, err := backend.ReadFrom(buffer)
@@ -28,13 +28,13 @@ func relayPackets(t *testing.T, r *Relay, lookups ...func()) string {
 			_, _ = backend.WriteTo([]byte(from.String()+" "+strings.Repeat("k", n>>10)), from) // the caller checks what comes back
 		}
 	}()
-	go r.ForwardPackets(front, func() (net.Conn, error) {
+	go r.ForwardPackets(listener, func() (net.Conn, error) {
 		for _, lookup := range lookups {
 			lookup()
 		}
 		return net.Dial("udp", backend.LocalAddr().String())
 	})
-	return front.LocalAddr().String()
+	return listener.LocalAddr().String()
 }
 
 func ask(t *testing.T, conn net.Conn, size int) string {
@@ -80,7 +80,7 @@ func TestAnIdleFlowEndsAndItsCallerCanBeginAgain(t *testing.T) {
 }
 
 func TestADatagramAboveTheLimitIsDroppedWhole(t *testing.T) {
-	r := New(metrics.Discard(), roomy)
+	r := New(metrics.Discard(), highLimits)
 	conn, err := dialFrom(t, 1, "udp", relayPackets(t, r))
 	must(t, err)
 	_, err = conn.Write(make([]byte, 2*MaxDatagram))
@@ -96,7 +96,7 @@ func TestADatagramAboveTheLimitIsDroppedWhole(t *testing.T) {
 func TestASlowLookupDelaysOnlyItsOwnFlow(t *testing.T) {
 	answers := make(chan struct{}, 1)
 	answers <- struct{}{}
-	address := relayPackets(t, New(metrics.Discard(), roomy), func() { <-answers })
+	address := relayPackets(t, New(metrics.Discard(), highLimits), func() { <-answers })
 	open, openErr := dialFrom(t, 1, "udp", address)
 	late, lateErr := dialFrom(t, 2, "udp", address)
 	must(t, errors.Join(openErr, lateErr))

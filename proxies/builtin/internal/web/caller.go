@@ -16,13 +16,13 @@ import (
 )
 
 // identityLife is how long a connection keeps the identity that its caller was found to have. A device can be tagged, or lose a grant.
-const identityLife = 5 * time.Second
+const identityTTL = 5 * time.Second
 
 type connectionKey struct{}
 
 type connection struct {
 	net.Conn
-	Arrival
+	ConnInfo
 
 	// peeked is what has been read to choose a listener, and is read again first.
 	peeked []byte
@@ -50,11 +50,11 @@ func (c *connection) CloseWrite() error {
 }
 
 // isOurs reports whether a header is one that a backend may trust the proxy for.
-func isOurs(header string) bool {
+func isTrustedHeader(header string) bool {
 	if first := header[0] | 0x20; first != 'f' && first != 'x' && first != 't' {
 		return false
 	}
-	switch proxyconfig.HeaderAsRead(header) {
+	switch proxyconfig.NormalizeHeader(header) {
 	case "x-forwarded-host", "x-forwarded-proto":
 		return true
 	default:
@@ -63,9 +63,9 @@ func isOurs(header string) bool {
 }
 
 // nameCaller sets the headers that Tailscale's serve does, in place of any that the caller sent.
-func (s *Server) nameCaller(out http.Header, r *http.Request, conn *connection) {
+func (s *Server) setIdentityHeaders(out http.Header, r *http.Request, conn *connection) {
 	for name := range out {
-		if isOurs(name) {
+		if isTrustedHeader(name) {
 			delete(out, name)
 		}
 	}
@@ -87,7 +87,7 @@ func (s *Server) nameCaller(out http.Header, r *http.Request, conn *connection) 
 }
 
 // holdsGrants reports whether the caller has all of these application capabilities. One that is unknown has none.
-func (s *Server) holdsGrants(ctx context.Context, conn *connection, grants []string) bool {
+func (s *Server) hasGrants(ctx context.Context, conn *connection, grants []string) bool {
 	if len(grants) == 0 {
 		return true
 	}
@@ -102,7 +102,7 @@ func (s *Server) identityOf(ctx context.Context, conn *connection) *apitype.WhoI
 	}
 	conn.mu.Lock()
 	defer conn.mu.Unlock()
-	if time.Since(conn.lookedUp) < identityLife {
+	if time.Since(conn.lookedUp) < identityTTL {
 		return conn.who
 	}
 	who, err := s.WhoIs(ctx, conn.Caller.String(), conn.Service)

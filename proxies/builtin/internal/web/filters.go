@@ -74,14 +74,14 @@ func hasEscapedSlash(escaped string) bool {
 
 // location has the listener's port, unless the redirect names a port or a scheme.
 func (e exchange) location(r *http.Request, filters *proxyconfig.Filters) string {
-	usual := map[string]uint16{"http": 80, "https": 443}
+	defaultPorts := map[string]uint16{"http": 80, "https": 443}
 	to := url.URL{Scheme: "http", Host: cmp.Or(filters.Host, e.host), Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: r.URL.RawQuery}
 	if r.TLS != nil {
 		to.Scheme = "https"
 	}
 	to.Scheme = cmp.Or(filters.Redirect.Scheme, to.Scheme)
-	port := cmp.Or(filters.Redirect.Port, usual[filters.Redirect.Scheme], e.conn.Port)
-	to.Host = strings.TrimSuffix(net.JoinHostPort(to.Host, strconv.Itoa(int(port))), ":"+strconv.Itoa(int(usual[to.Scheme])))
+	port := cmp.Or(filters.Redirect.Port, defaultPorts[filters.Redirect.Scheme], e.conn.Port)
+	to.Host = strings.TrimSuffix(net.JoinHostPort(to.Host, strconv.Itoa(int(port))), ":"+strconv.Itoa(int(defaultPorts[to.Scheme])))
 	if filters.Path != nil {
 		to.Path, to.RawPath = e.editedPath(r.URL, filters.Path)
 	}

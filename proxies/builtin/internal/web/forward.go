@@ -24,8 +24,8 @@ const copyBuffer = 32 << 10
 var (
 	buffers = &bufferPool{sync.Pool{New: func() any { return new([copyBuffer]byte) }}}
 	// quiet drops the reports of callers that have hung up in the middle of a response.
-	quiet  = log.New(io.Discard, "", 0)
-	toHTTP = regexp.MustCompile(`(?i)\b(h2|http/|tls/)`)
+	discardLog  = log.New(io.Discard, "", 0)
+	httpUpgrade = regexp.MustCompile(`(?i)\b(h2|http/|tls/)`)
 )
 
 // An exchange is a request that has found its route.
@@ -39,8 +39,8 @@ type exchange struct {
 }
 
 // answer does what a route says.
-func (s *Server) answer(w http.ResponseWriter, r *http.Request, e exchange) {
-	if e.route.Status == http.StatusForbidden || !s.holdsGrants(r.Context(), e.conn, e.route.Grants) {
+func (s *Server) serveRoute(w http.ResponseWriter, r *http.Request, e exchange) {
+	if e.route.Status == http.StatusForbidden || !s.hasGrants(r.Context(), e.conn, e.route.Grants) {
 		http.Error(w, "this route requires a tailnet grant; if you have it, see the route's conditions, and note that Pods and the internet have none", http.StatusForbidden)
 		return
 	}
@@ -73,16 +73,16 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request, e exchange) {
 // forward passes a request on with its path, query and Host as they were sent, but for what the filters change.
 func (s *Server) forward(w http.ResponseWriter, r *http.Request, e exchange, backend *proxyconfig.Backend) {
 	// After such an upgrade, the caller's requests would reach the backend unread. A client carries on without it.
-	if upgrade := r.Header["Upgrade"]; upgrade != nil && toHTTP.MatchString(strings.Join(upgrade, ",")) {
+	if upgrade := r.Header["Upgrade"]; upgrade != nil && httpUpgrade.MatchString(strings.Join(upgrade, ",")) {
 		r.Header.Del("Upgrade")
 	}
 	proxy := httputil.ReverseProxy{
-		Transport: s.transportTo(backend, e.table, r), BufferPool: buffers, ErrorLog: quiet,
+		Transport: s.transportTo(backend, e.table, r), BufferPool: buffers, ErrorLog: discardLog,
 		Rewrite: func(request *httputil.ProxyRequest) {
 			out := request.Out
 			out.URL.RawQuery = r.URL.RawQuery
-			direct(out, backend)
-			s.nameCaller(out.Header, r, e.conn)
+			setBackendURL(out, backend)
+			s.setIdentityHeaders(out.Header, r, e.conn)
 			e.editRequest(out)
 			s.mirror(out, e)
 		},
@@ -108,7 +108,7 @@ func (s *Server) transportTo(backend *proxyconfig.Backend, table *Table, r *http
 	return s.transports.choose(scheme, table.backendTLS[backend.TLS], r)
 }
 
-func direct(out *http.Request, backend *proxyconfig.Backend) {
+func setBackendURL(out *http.Request, backend *proxyconfig.Backend) {
 	scheme, address, _ := strings.Cut(backend.URL, "://")
 	out.URL.Scheme, out.URL.Host = strings.Replace(scheme, "h2c", "http", 1), address
 }

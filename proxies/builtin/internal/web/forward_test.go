@@ -34,7 +34,7 @@ func bounded(t *testing.T) context.Context {
 
 // client reaches a backend through port 443.
 func client(t *testing.T, backend string, http2 bool) *http.Client {
-	address := serving(t, proxyconfig.Route{Path: "/", Backend: backend}).address(Arrival{Caller: ada, Port: 443})
+	address := serving(t, proxyconfig.Route{Path: "/", Backend: backend}).address(ConnInfo{Caller: ada, Port: 443})
 	transport := &http.Transport{
 		ForceAttemptHTTP2: http2, TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
 		DialContext: func(context.Context, string, string) (net.Conn, error) { return net.Dial("tcp", address) },
@@ -97,7 +97,7 @@ func TestGRPCPassesWithItsStreamsAndItsStatus(t *testing.T) {
 	defer server.Stop()
 	f := serving(t, proxyconfig.Route{Path: "/", Backend: "http://" + listener.Addr().String()})
 	for port, security := range map[uint16]credentials.TransportCredentials{443: credentials.NewTLS(&tls.Config{InsecureSkipVerify: true}), 80: insecure.NewCredentials()} {
-		conn, err := grpc.NewClient("passthrough:///"+f.address(Arrival{Caller: ada, Port: port}), grpc.WithTransportCredentials(security), grpc.WithAuthority(siteName), grpc.WithNoProxy())
+		conn, err := grpc.NewClient("passthrough:///"+f.address(ConnInfo{Caller: ada, Port: port}), grpc.WithTransportCredentials(security), grpc.WithAuthority(siteName), grpc.WithNoProxy())
 		must(t, err)
 		defer conn.Close()
 		remote, service := healthv1.NewHealthClient(conn), &healthv1.HealthCheckRequest{Service: fmt.Sprint(port)}
@@ -115,10 +115,10 @@ func TestGRPCPassesWithItsStreamsAndItsStatus(t *testing.T) {
 	}
 }
 
-func TestNoUpgradeLetsRequestsPassUnread(t *testing.T) {
+func TestUpgradesToHTTPAreRemoved(t *testing.T) {
 	f := serving(t, proxyconfig.Route{Path: "/", Backend: backend(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Header["Upgrade"]) })})
 	for protocols, want := range map[string]string{"h2c": "200 []", "websocket, H2C": "200 []", "HTTP/2.0": "200 []", "SPDY/3.1": "200 [SPDY/3.1]"} {
-		if got := send(f.dial(Arrival{Caller: ada, Port: 443}), "/", siteName, "Connection: Upgrade", "Upgrade: "+protocols); got != want {
+		if got := send(f.dial(ConnInfo{Caller: ada, Port: 443}), "/", siteName, "Connection: Upgrade", "Upgrade: "+protocols); got != want {
 			t.Errorf("%s: got %q, want %q", protocols, got, want)
 		}
 	}

@@ -34,7 +34,7 @@ func on(hosts ...string) map[int][]string { return map[int][]string{0: hosts} }
 func TestTheMostSpecificHostAndThenPathWins(t *testing.T) {
 	routes := []proxyconfig.Route{
 		{Path: "/", Pattern: `/v\d+/.*`}, {Path: "/"}, {Path: "/a/b"}, {Path: "/a", On: on("*.example.com")}, {Path: "/a", On: on("*.shop.example.com")},
-		{Path: "/a/only", On: on("www.shop.example.com")}, {Path: "/own", On: on(proxyconfig.OwnName)},
+		{Path: "/a/only", On: on("www.shop.example.com")}, {Path: "/own", On: on(proxyconfig.TailnetName)},
 		{Path: "/q", Query: []proxyconfig.Match{{Name: "k", Value: "v"}}}, {Path: "/q", Headers: []proxyconfig.Match{{Name: "host", Value: "h.*", IsPattern: true}}},
 	}
 	for url, want := range map[string]int{
@@ -52,18 +52,18 @@ func TestARouteWithAGrantRefusesAllWhoAreNotKnownToHoldIt(t *testing.T) {
 	backend := named(t, "admin")
 	f := serving(t, proxyconfig.Route{Path: "/admin", Grants: []string{adminGrant}, Backend: backend}, proxyconfig.Route{Path: "/both", Grants: []string{adminGrant, "example.com/cap/other"}, Backend: backend},
 		proxyconfig.Route{Path: "/invalid", Status: http.StatusForbidden, Backend: backend}, proxyconfig.Route{Path: "/", Backend: backend})
-	holder := Arrival{Caller: ada, Port: 443}
+	holder := ConnInfo{Caller: ada, Port: 443}
 	if got := send(f.dial(holder), "/admin", siteName); got != "200 admin /admin" {
 		t.Errorf("the holder got %q", got)
 	}
 	for _, row := range []struct {
 		who    string
-		from   Arrival
+		from   ConnInfo
 		target string
 	}{
-		{"a caller without it", Arrival{Caller: robot, Port: 443}, "/admin"}, {"one that spells the path otherwise", Arrival{Caller: robot, Port: 443}, "//%61dmin/"},
-		{"one that cannot be looked up", Arrival{Port: 443}, "/admin"}, {"a Pod with the holder's address", Arrival{Caller: ada, Origin: Cluster, Port: 443}, "/admin"},
-		{"the internet", Arrival{Caller: ada, Origin: Funnel, Port: 443}, "/admin"}, {"the holder of one of two", holder, "/both"}, {"anyone, if the limit is invalid", holder, "/invalid"},
+		{"a caller without it", ConnInfo{Caller: robot, Port: 443}, "/admin"}, {"one that spells the path otherwise", ConnInfo{Caller: robot, Port: 443}, "//%61dmin/"},
+		{"one that cannot be looked up", ConnInfo{Port: 443}, "/admin"}, {"a Pod with the holder's address", ConnInfo{Caller: ada, Origin: Cluster, Port: 443}, "/admin"},
+		{"the internet", ConnInfo{Caller: ada, Origin: Funnel, Port: 443}, "/admin"}, {"the holder of one of two", holder, "/both"}, {"anyone, if the limit is invalid", holder, "/invalid"},
 	} {
 		if got := send(f.dial(row.from), row.target, siteName); !strings.HasPrefix(got, "403 ") {
 			t.Errorf("%s got %q", row.who, got)
@@ -80,7 +80,7 @@ func TestAReplacedPrefixKeepsTheEscapesOfTheRest(t *testing.T) {
 	for target, want := range map[string]string{
 		"/old/x": "/new", "/old/x/": "/new/", "/old/x/a%2Fb?q=1": "/new/a%2Fb?q=1", "//%6Fld%2F/x/y": "/new/y", "/strip": "/", "/strip/a": "/a", "/": "/under/", "/a": "/under/a",
 	} {
-		if got := send(f.dial(Arrival{Caller: ada, Port: 443}), target, siteName); got != "200 b "+want {
+		if got := send(f.dial(ConnInfo{Caller: ada, Port: 443}), target, siteName); got != "200 b "+want {
 			t.Errorf("%s: got %q, want %q", target, got, want)
 		}
 	}
@@ -96,7 +96,7 @@ func TestAMirrorGetsTheBodyAndDelaysNothing(t *testing.T) {
 	})
 	echo := backend(t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) })
 	f := serving(t, proxyconfig.Route{Path: "/", Backend: echo, Filters: proxyconfig.Filters{Mirrors: []proxyconfig.Mirror{{Backend: proxyconfig.Backend{URL: mirror}, Share: 1}}}})
-	if got := send(f.dial(Arrival{Caller: ada, Port: 443}), "/", siteName, "Content-Length: 9\r\n\r\nhello"); got != "200 hello\r\n\r\n" {
+	if got := send(f.dial(ConnInfo{Caller: ada, Port: 443}), "/", siteName, "Content-Length: 9\r\n\r\nhello"); got != "200 hello\r\n\r\n" {
 		t.Errorf("the caller got %q", got)
 	}
 	select {
@@ -109,7 +109,7 @@ func TestAMirrorGetsTheBodyAndDelaysNothing(t *testing.T) {
 	}
 }
 
-func TestOnePortPassesTLSThroughForOneNameAndEndsItForAnother(t *testing.T) {
+func TestOnePortPassesTLSThroughForOneNameAndTerminatesItForAnother(t *testing.T) {
 	secure := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "backend saw ", r.TLS.ServerName) }))
 	defer secure.Close()
 	f := serving(t)
@@ -125,7 +125,7 @@ func TestOnePortPassesTLSThroughForOneNameAndEndsItForAnother(t *testing.T) {
 		{"open.db.example", "any", "200 backend saw open.db.example"}, {"closed.db.example", "any", "no answer"}, {"unrouted.db.example", "any", "no answer"},
 		{"www.example", "www.example", "200 web /"}, {"www.example", "closed.db.example", "421 "},
 	} {
-		conn := tls.Client(f.dial(Arrival{Caller: robot, Port: 443}).(*tls.Conn).NetConn(), &tls.Config{ServerName: row.sni, InsecureSkipVerify: true})
+		conn := tls.Client(f.dial(ConnInfo{Caller: robot, Port: 443}).(*tls.Conn).NetConn(), &tls.Config{ServerName: row.sni, InsecureSkipVerify: true})
 		if got := send(conn, "/", row.host); !strings.HasPrefix(got, row.want) {
 			t.Errorf("%+v: got %q", row, got)
 		}
@@ -151,7 +151,7 @@ func BenchmarkMatch(b *testing.B) {
 func TestTheInternetReachesNoOwnDomain(t *testing.T) {
 	f := serving(t, proxyconfig.Route{Path: "/", On: on("internal.corp.example"), Backend: named(t, "internal")}, proxyconfig.Route{Path: "/", Backend: named(t, "public")})
 	for origin, want := range map[Origin]string{Tailnet: "200 internal /", Funnel: "200 public /"} {
-		if got := send(f.dial(Arrival{Caller: ada, Origin: origin, Port: 443}), "/", "internal.corp.example"); got != want {
+		if got := send(f.dial(ConnInfo{Caller: ada, Origin: origin, Port: 443}), "/", "internal.corp.example"); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -14,7 +14,7 @@ import (
 func (s *Server) tlsConfigFor(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 	conn := hello.Conn.(*connection)
 	site := s.Site(conn.Service)
-	l := listenerFor(site.listenersFor(conn.Arrival), hostOf(hello.ServerName))
+	l := listenerFor(site.listenersFor(conn.ConnInfo), hostOf(hello.ServerName))
 	if l == nil {
 		return nil, net.ErrClosed
 	}
@@ -38,18 +38,18 @@ func (s *Server) certificateFor(hello *tls.ClientHelloInfo, site *Site, l *liste
 			return certificate, nil
 		}
 	}
-	if len(l.certificates) == 0 || site.Certified && site.isOwnName(hostOf(hello.ServerName)) {
+	if len(l.certificates) == 0 || site.HasTailnetCertificate && site.isTailnetName(hostOf(hello.ServerName)) {
 		return s.Certificate(hello.Context(), site.Name)
 	}
 	return l.certificates[0], nil
 }
 
 // fits reports whether a connection's handshake, or the lack of one, would also have led to this listener.
-func (l *listener) fits(state *tls.ConnectionState, sharing []*listener) bool {
+func (l *listener) matchesHandshake(state *tls.ConnectionState, portListeners []*listener) bool {
 	if state == nil {
 		return !l.TLS
 	}
-	return l.TLS && listenerFor(sharing, hostOf(state.ServerName)) == l && (l.clientCAs == nil || l.ClientOptional || len(state.VerifiedChains) > 0)
+	return l.TLS && listenerFor(portListeners, hostOf(state.ServerName)) == l && (l.clientCAs == nil || l.ClientOptional || len(state.VerifiedChains) > 0)
 }
 
 // peekServerName returns the SNI of a handshake, if it has one, and leaves all of that to be read again.

@@ -35,7 +35,7 @@ func (s *Server) mirror(out *http.Request, e exchange) {
 			if out.Body == nil {
 				body <- nil
 			} else {
-				out.Body = &recordedBody{ReadCloser: out.Body, whole: body}
+				out.Body = &recordedBody{ReadCloser: out.Body, complete: body}
 			}
 			go s.sendCopy(copied, body, &mirror.Backend, e.table)
 		}
@@ -54,7 +54,7 @@ func (s *Server) sendCopy(request *http.Request, body <-chan []byte, backend *pr
 			request.Body = io.NopCloser(bytes.NewReader(content))
 		}
 	}
-	direct(request, backend)
+	setBackendURL(request, backend)
 	response, err := s.transportTo(backend, table, request).RoundTrip(request.WithContext(ctx))
 	if err != nil {
 		s.DialFailed(err)
@@ -67,19 +67,19 @@ func (s *Server) sendCopy(request *http.Request, body <-chan []byte, backend *pr
 // A recordedBody sends what was read of it once that is all, unless that is too much.
 type recordedBody struct {
 	io.ReadCloser
-	content []byte
-	whole   chan<- []byte
+	content  []byte
+	complete chan<- []byte
 }
 
 func (b *recordedBody) Read(buffer []byte) (int, error) {
 	n, err := b.ReadCloser.Read(buffer)
 	switch {
-	case b.whole == nil:
+	case b.complete == nil:
 	case len(b.content)+n > maxMirroredBody:
-		b.whole, b.content = nil, nil
+		b.complete, b.content = nil, nil
 	case errors.Is(err, io.EOF):
-		b.whole <- append(b.content, buffer[:n]...)
-		b.whole = nil
+		b.complete <- append(b.content, buffer[:n]...)
+		b.complete = nil
 	default:
 		b.content = append(b.content, buffer[:n]...)
 	}

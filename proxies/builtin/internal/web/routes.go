@@ -126,7 +126,7 @@ func (p *paths) find(request *http.Request, path string) *route {
 func (l *listener) pathsFor(site *Site, host string) iter.Seq[*paths] {
 	return func(yield func(*paths) bool) {
 		try := func(key string) bool { return l.hosts[key] == nil || yield(l.hosts[key]) }
-		if site.isOwnName(host) && !try(proxyconfig.OwnName) || host == "" || host == proxyconfig.OwnName || !try(host) {
+		if site.isTailnetName(host) && !try(proxyconfig.TailnetName) || host == "" || host == proxyconfig.TailnetName || !try(host) {
 			return
 		}
 		for i := 1; i < len(host); i++ {
@@ -138,7 +138,7 @@ func (l *listener) pathsFor(site *Site, host string) iter.Seq[*paths] {
 }
 
 // lists reports whether a route has a host name, other than by having none.
-func (l *listener) lists(site *Site, host string) bool {
+func (l *listener) hasRouteFor(site *Site, host string) bool {
 	for range l.pathsFor(site, host) {
 		return true
 	}

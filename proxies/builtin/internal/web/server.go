@@ -43,7 +43,7 @@ const (
 )
 
 // An Arrival is who has connected, and to what.
-type Arrival struct {
+type ConnInfo struct {
 	Caller netip.AddrPort
 	Origin Origin
 	// Service is empty for the device itself.
@@ -53,7 +53,7 @@ type Arrival struct {
 }
 
 // Surroundings are what a Server asks of the rest of the proxy.
-type Surroundings struct {
+type Dependencies struct {
 	// Site returns what a Tailscale Service, or for "" the device, serves now. It may be nil.
 	Site func(service string) *Site
 	// WhoIs has the caller's grants towards that Tailscale Service or device.
@@ -67,7 +67,7 @@ type Surroundings struct {
 
 // A Server serves the connections that it is handed.
 type Server struct {
-	Surroundings
+	Dependencies
 	tracer     trace.Tracer
 	http       *http.Server
 	tls        *tls.Config
@@ -78,8 +78,8 @@ type Server struct {
 }
 
 // New starts a server, which runs until the process ends.
-func New(telemetry *metrics.Telemetry, around Surroundings) *Server {
-	s := &Server{Surroundings: around, tracer: telemetry.Tracer, accepted: make(chan net.Conn), transports: newTransportSet(around.Dial), mirroring: make(chan struct{}, maxMirrored)}
+func New(telemetry *metrics.Telemetry, deps Dependencies) *Server {
+	s := &Server{Dependencies: deps, tracer: telemetry.Tracer, accepted: make(chan net.Conn), transports: newTransportSet(deps.Dial), mirroring: make(chan struct{}, maxMirrored)}
 	requests := promauto.With(telemetry.Registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "tailbridge_proxy_http_requests_total", Help: "HTTP requests that a built-in proxy has answered, by status code.",
 	}, []string{"code"})
@@ -98,28 +98,28 @@ func New(telemetry *metrics.Telemetry, around Surroundings) *Server {
 	s.http.Protocols.SetHTTP1(true)
 	s.http.Protocols.SetHTTP2(true)
 	s.http.Protocols.SetUnencryptedHTTP2(true)
-	go s.http.Serve(handedOver(s.accepted)) //nolint:errcheck // its listener never fails
+	go s.http.Serve(channelListener(s.accepted)) //nolint:errcheck // its listener never fails
 	return s
 }
 
 // Serve takes over a TCP connection.
-func (s *Server) Serve(accepted net.Conn, arrival Arrival) {
-	conn, site := &connection{Conn: accepted, Arrival: arrival}, s.Site(arrival.Service)
-	sharing := site.listenersFor(arrival)
-	if sharing == nil {
+func (s *Server) Serve(accepted net.Conn, info ConnInfo) {
+	conn, site := &connection{Conn: accepted, ConnInfo: info}, s.Site(info.Service)
+	portListeners := site.listenersFor(info)
+	if portListeners == nil {
 		conn.Close()
 		return
 	}
-	l, name := sharing[0], ""
-	if l.TLS && slices.ContainsFunc(sharing, func(one *listener) bool { return one.Protocol == proxyconfig.TCP }) {
+	l, name := portListeners[0], ""
+	if l.TLS && slices.ContainsFunc(portListeners, func(one *listener) bool { return one.Protocol == proxyconfig.TCP }) {
 		name = conn.peekServerName()
-		l = listenerFor(sharing, name)
+		l = listenerFor(portListeners, name)
 	}
 	switch {
 	case l == nil:
 		conn.Close()
 	case l.Protocol == proxyconfig.TCP:
-		s.passOn(conn, site, l, name)
+		s.serveStream(conn, site, l, name)
 	case l.TLS:
 		s.accepted <- tls.Server(conn, s.tls)
 	default:
@@ -136,19 +136,19 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	ctx, span := s.tracer.Start(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header)), "request", trace.WithSpanKind(trace.SpanKindServer))
 	defer span.End()
 	site, host := s.Site(conn.Service), hostOf(r.Host)
-	sharing := site.listenersFor(conn.Arrival)
-	if conn.Origin == Funnel && sharing != nil {
+	portListeners := site.listenersFor(conn.ConnInfo)
+	if conn.Origin == Funnel && portListeners != nil {
 		host = site.Name // own domains are not open to the internet
 	}
-	switch l := listenerFor(sharing, host); {
-	case l == nil || !l.TLS && conn.Service == "" && !site.anyHost && !site.isOwnName(host) && !l.lists(site, host):
+	switch l := listenerFor(portListeners, host); {
+	case l == nil || !l.TLS && conn.Service == "" && !site.anyHost && !site.isTailnetName(host) && !l.hasRouteFor(site, host):
 		// Without the test of the name, a web page could point a name of its own at the device, and read it as its visitor.
 		http.NotFound(w, r)
-	case l.Protocol != proxyconfig.HTTP || !l.fits(r.TLS, sharing):
+	case l.Protocol != proxyconfig.HTTP || !l.matchesHandshake(r.TLS, portListeners):
 		w.Header().Set("Connection", "close")
 		http.Error(w, "this connection was made for another host; make a new one", http.StatusMisdirectedRequest)
 	case l.Redirect:
-		if site.isOwnName(host) || !l.lists(site, host) {
+		if site.isTailnetName(host) || !l.hasRouteFor(site, host) {
 			host = site.Name
 		}
 		http.Redirect(w, r, "https://"+host+r.URL.RequestURI(), http.StatusMovedPermanently)
@@ -166,7 +166,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 			r = r.WithContext(ctx)
 			propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(r.Header))
 		}
-		s.answer(w, r, exchange{conn: conn, table: site.Table, route: route, host: host})
+		s.serveRoute(w, r, exchange{conn: conn, table: site.Table, route: route, host: host})
 	}
 }
 
@@ -179,8 +179,8 @@ func hostOf(header string) string {
 }
 
 // handedOver is a listener whose connections were accepted elsewhere.
-type handedOver chan net.Conn
+type channelListener chan net.Conn
 
-func (h handedOver) Accept() (net.Conn, error) { return <-h, nil }
-func (handedOver) Close() error                { return nil }
-func (handedOver) Addr() net.Addr              { return &net.TCPAddr{} }
+func (h channelListener) Accept() (net.Conn, error) { return <-h, nil }
+func (channelListener) Close() error                { return nil }
+func (channelListener) Addr() net.Addr              { return &net.TCPAddr{} }

@@ -52,7 +52,7 @@ func (f *fixture) current(string) *Site {
 	if err != nil {
 		f.t.Error(err)
 	}
-	return &Site{Table: table, Name: web.Name, Certified: true, Funnel: web.Funnel, OnPod: web.OnPod}
+	return &Site{Table: table, Name: web.Name, HasTailnetCertificate: true, Funnel: web.Funnel, OnPod: web.OnPod}
 }
 
 // serving has TLS on port 443, plain HTTP on port 80, and a redirect on port 81.
@@ -60,7 +60,7 @@ func serving(t *testing.T, routes ...proxyconfig.Route) *fixture {
 	f, certified := &fixture{t: t}, httptest.NewTLSServer(nil)
 	certified.Close()
 	f.site.Store(&proxyconfig.Web{Name: siteName, Routes: routes, Funnel: true, OnPod: true, Listeners: []proxyconfig.Listener{{Port: 443, TLS: true}, {Port: 80}, {Port: 81, Redirect: true}}})
-	f.Server = New(metrics.Discard(), Surroundings{
+	f.Server = New(metrics.Discard(), Dependencies{
 		Site:        f.current,
 		Certificate: func(context.Context, string) (*tls.Certificate, error) { return &certified.TLS.Certificates[0], nil },
 		Dial:        new(net.Dialer).DialContext, DialFailed: func(error) {},
@@ -83,20 +83,20 @@ func serving(t *testing.T, routes ...proxyconfig.Route) *fixture {
 }
 
 // address returns one at which every connection is taken for an arrival.
-func (f *fixture) address(arrival Arrival) string {
+func (f *fixture) address(info ConnInfo) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(f.t, err)
 	f.t.Cleanup(func() { listener.Close() })
-	go relay.Accept(listener, func(conn net.Conn) { f.Serve(conn, arrival) })
+	go relay.Accept(listener, func(conn net.Conn) { f.Serve(conn, info) })
 	return listener.Addr().String()
 }
 
-func (f *fixture) dial(arrival Arrival) net.Conn {
-	conn, err := net.Dial("tcp", f.address(arrival))
+func (f *fixture) dial(info ConnInfo) net.Conn {
+	conn, err := net.Dial("tcp", f.address(info))
 	must(f.t, err)
 	f.t.Cleanup(func() { conn.Close() })
 	must(f.t, conn.SetDeadline(time.Now().Add(30*time.Second)))
-	if arrival.Port == 443 {
+	if info.Port == 443 {
 		return tls.Client(conn, &tls.Config{InsecureSkipVerify: true})
 	}
 	return conn
@@ -173,18 +173,18 @@ func TestRequestsAreRoutedAndPassedOnAsTheyWereSent(t *testing.T) {
 		{81, "//docs?q", "wiki", "301 https://" + siteName + "//docs?q"},
 		{82, "/docs", siteName, "no answer"},
 	} {
-		if got := send(f.dial(Arrival{Caller: ada, Port: row.port}), row.target, row.host); !strings.HasPrefix(got, row.want) {
+		if got := send(f.dial(ConnInfo{Caller: ada, Port: row.port}), row.target, row.host); !strings.HasPrefix(got, row.want) {
 			t.Errorf("%+v: got %q", row, got)
 		}
 	}
-	if got := send(f.dial(Arrival{Caller: ada, Port: 80}), "/docs", siteName, "Cookie: "+strings.Repeat("x", maxHeaderBytes+8<<10)); strings.HasPrefix(got, "200") {
+	if got := send(f.dial(ConnInfo{Caller: ada, Port: 80}), "/docs", siteName, "Cookie: "+strings.Repeat("x", maxHeaderBytes+8<<10)); strings.HasPrefix(got, "200") {
 		t.Error("a header above the limit was passed on")
 	}
 }
 
-func TestWhatIsWithdrawnIsWithdrawnFromOpenConnectionsToo(t *testing.T) {
+func TestAConfigChangeAppliesToOpenConnections(t *testing.T) {
 	f := serving(t, proxyconfig.Route{Path: "/", Backend: named(t, "wiki")})
-	conns := []net.Conn{f.dial(Arrival{Caller: ada, Port: 443}), f.dial(Arrival{Origin: Funnel, Port: 443}), f.dial(Arrival{Origin: Cluster, Port: 443})}
+	conns := []net.Conn{f.dial(ConnInfo{Caller: ada, Port: 443}), f.dial(ConnInfo{Origin: Funnel, Port: 443}), f.dial(ConnInfo{Origin: Cluster, Port: 443})}
 	check := func(want string) {
 		t.Helper()
 		var got string

@@ -19,28 +19,28 @@ var (
 )
 
 // passOn joins a connection to the backend of a TCP or TLS route, or closes it.
-func (s *Server) passOn(conn *connection, site *Site, l *listener, serverName string) {
+func (s *Server) serveStream(conn *connection, site *Site, l *listener, serverName string) {
 	ctx, cancel := context.WithTimeout(context.Background(), headerTimeout)
 	defer cancel()
 	var backend proxyconfig.Backend
-	if r := l.match(site, serverName, anyRequest); r != nil && s.holdsGrants(ctx, conn, r.Grants) {
+	if r := l.match(site, serverName, anyRequest); r != nil && s.hasGrants(ctx, conn, r.Grants) {
 		backend = *r.choose()
 	}
 	if backend.URL == "" {
 		conn.Close()
 		return
 	}
-	via, check := net.Conn(conn), (*backendTLS)(nil)
+	via, policy := net.Conn(conn), (*backendTLS)(nil)
 	if l.TLS && !l.Passthrough {
 		secure := tls.Server(conn, s.tls)
-		if via, check = secure, site.backendTLS[backend.TLS]; secure.HandshakeContext(ctx) != nil {
+		if via, policy = secure, site.backendTLS[backend.TLS]; secure.HandshakeContext(ctx) != nil {
 			conn.Close()
 			return
 		}
 	}
 	dialled, err := s.transports.dial(ctx, "tcp", addressOf(backend.URL))
-	if err == nil && check != nil {
-		secure := tls.Client(dialled, check.config)
+	if err == nil && policy != nil {
+		secure := tls.Client(dialled, policy.config)
 		if dialled, err = secure, secure.HandshakeContext(ctx); err != nil {
 			secure.Close()
 		}
@@ -54,9 +54,9 @@ func (s *Server) passOn(conn *connection, site *Site, l *listener, serverName st
 }
 
 // DialUDP opens a new flow to the backend of a UDP route. A flow has no identity, so a route that needs a grant takes none.
-func (s *Server) DialUDP(arrival Arrival) (net.Conn, error) {
-	site := s.Site(arrival.Service)
-	for _, l := range site.listenersFor(arrival) {
+func (s *Server) DialUDP(info ConnInfo) (net.Conn, error) {
+	site := s.Site(info.Service)
+	for _, l := range site.listenersFor(info) {
 		if r := l.match(site, "", anyRequest); r != nil && len(r.Grants) == 0 {
 			if backend := r.choose(); backend.URL != "" {
 				return s.Dial(context.Background(), "udp", addressOf(backend.URL))

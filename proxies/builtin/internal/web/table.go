@@ -37,7 +37,7 @@ type Site struct {
 	*Table
 	Name string
 	// Certified says that the tailnet's certificate for Name is issued.
-	Certified bool
+	HasTailnetCertificate bool
 	// Funnel and OnPod are as in proxyconfig.Web.
 	Funnel, OnPod bool
 }
@@ -66,8 +66,8 @@ func NewTable(web *proxyconfig.Web, pairs proxyconfig.KeyPairs) (*Table, error) 
 		}
 		listeners[i], t.ports[at] = l, append(t.ports[at], l)
 	}
-	for _, sharing := range t.ports {
-		slices.SortStableFunc(sharing, func(a, b *listener) int { return cmp.Compare(specificity(b.Host), specificity(a.Host)) })
+	for _, portListeners := range t.ports {
+		slices.SortStableFunc(portListeners, func(a, b *listener) int { return cmp.Compare(specificity(b.Host), specificity(a.Host)) })
 	}
 	for i := range web.Routes {
 		r, err := newRoute(&web.Routes[i])
@@ -114,30 +114,30 @@ func (l *listener) add(host string, r *route) {
 
 // Listeners returns one listener of each port.
 func (t *Table) Listeners() (all []proxyconfig.Listener) {
-	for _, sharing := range t.ports {
-		all = append(all, sharing[0].Listener)
+	for _, portListeners := range t.ports {
+		all = append(all, portListeners[0].Listener)
 	}
 	return all
 }
 
 // listenersFor returns those of a site, which may be nil, that an arrival may use.
-func (s *Site) listenersFor(arrival Arrival) []*listener {
+func (s *Site) listenersFor(info ConnInfo) []*listener {
 	if s == nil {
 		return nil
 	}
-	sharing := s.ports[port{arrival.Port, arrival.UDP}]
-	if len(sharing) == 0 || arrival.Origin == Funnel && !s.Funnel || arrival.Origin == Cluster && !s.OnPod && sharing[0].PodPort == 0 {
+	portListeners := s.ports[port{info.Port, info.UDP}]
+	if len(portListeners) == 0 || info.Origin == Funnel && !s.Funnel || info.Origin == Cluster && !s.OnPod && portListeners[0].PodPort == 0 {
 		return nil
 	}
-	return sharing
+	return portListeners
 }
 
 // Serves reports whether a site, which may be nil, has a listener for an arrival.
-func (s *Site) Serves(arrival Arrival) bool { return s.listenersFor(arrival) != nil }
+func (s *Site) Serves(info ConnInfo) bool { return s.listenersFor(info) != nil }
 
 // listenerFor returns nil if none has the host name.
-func listenerFor(sharing []*listener, host string) *listener {
-	for _, l := range sharing {
+func listenerFor(portListeners []*listener, host string) *listener {
+	for _, l := range portListeners {
 		if proxyconfig.HostMatches(l.Host, host) {
 			return l
 		}
@@ -146,7 +146,7 @@ func listenerFor(sharing []*listener, host string) *listener {
 }
 
 // isOwnName reports whether a host name is the site's, or the first label of that.
-func (s *Site) isOwnName(host string) bool {
+func (s *Site) isTailnetName(host string) bool {
 	label, _, _ := strings.Cut(s.Name, ".")
 	return host == s.Name || host == label
 }

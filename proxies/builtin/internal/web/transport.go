@@ -27,13 +27,13 @@ type transportSet struct {
 func newTransportSet(dial func(ctx context.Context, network, address string) (net.Conn, error)) *transportSet {
 	t := &transportSet{dialOnce: dial}
 	// As in Tailscale's image: a Service is reached by its cluster IP, for which no backend has a certificate.
-	t.negotiated, t.h2c = t.with(&tls.Config{InsecureSkipVerify: true}), t.with(nil)
+	t.negotiated, t.h2c = t.newTransport(&tls.Config{InsecureSkipVerify: true}), t.newTransport(nil)
 	t.h2c.Protocols = new(http.Protocols)
 	t.h2c.Protocols.SetUnencryptedHTTP2(true)
 	return t
 }
 
-func (t *transportSet) with(config *tls.Config) *http.Transport {
+func (t *transportSet) newTransport(config *tls.Config) *http.Transport {
 	return &http.Transport{
 		DialContext: t.dial, ForceAttemptHTTP2: true, DisableCompression: true, TLSClientConfig: config.Clone(),
 		TLSHandshakeTimeout: 10 * time.Second, ExpectContinueTimeout: time.Second,
@@ -43,23 +43,23 @@ func (t *transportSet) with(config *tls.Config) *http.Transport {
 
 // dial tries again if a cluster IP leads to a Pod that has just stopped, as it can until the node's rules have caught up.
 func (t *transportSet) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	for _, patience := range []time.Duration{time.Second, 2 * time.Second} {
-		attempt, cancel := context.WithTimeout(ctx, patience)
+	for _, timeout := range []time.Duration{time.Second, 2 * time.Second} {
+		attempt, cancel := context.WithTimeout(ctx, timeout)
 		conn, err := t.dialOnce(attempt, network, address)
 		unanswered := err != nil && attempt.Err() != nil
 		if cancel(); ctx.Err() != nil || !unanswered && !errors.Is(err, syscall.ECONNREFUSED) {
 			return conn, err
 		}
-		time.Sleep(patience / 10)
+		time.Sleep(timeout / 10)
 	}
 	return t.dialOnce(ctx, network, address)
 }
 
 // choose speaks cleartext HTTP/2 to a backend that says so, and for gRPC, which needs it. An upgrade needs HTTP/1.1.
-func (t *transportSet) choose(scheme string, check *backendTLS, r *http.Request) *http.Transport {
-	if check != nil {
-		check.once.Do(func() { check.transport = t.with(check.config) })
-		return check.transport
+func (t *transportSet) choose(scheme string, policy *backendTLS, r *http.Request) *http.Transport {
+	if policy != nil {
+		policy.once.Do(func() { policy.transport = t.newTransport(policy.config) })
+		return policy.transport
 	}
 	grpc := r.ProtoMajor == 2 && strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc") && !strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc-web")
 	if scheme == "h2c" && r.Header.Get("Upgrade") == "" || scheme == "http" && grpc {
@@ -75,10 +75,10 @@ type backendTLS struct {
 	transport *http.Transport
 }
 
-func newBackendTLS(policy proxyconfig.BackendTLS, own *tls.Certificate) *backendTLS {
+func newBackendTLS(policy proxyconfig.BackendTLS, clientCertificate *tls.Certificate) *backendTLS {
 	config := &tls.Config{ServerName: policy.ServerName, RootCAs: poolOf(policy.CAs)}
-	if own != nil {
-		config.Certificates = []tls.Certificate{*own}
+	if clientCertificate != nil {
+		config.Certificates = []tls.Certificate{*clientCertificate}
 	}
 	if len(policy.Names) > 0 {
 		// The standard check would ask for ServerName.

@@ -18,12 +18,12 @@ import (
 )
 
 // addRoute attaches a route to the listeners that take it.
-func (c *compiler) addRoute(route Route) *ruleCompiler {
-	r, hosts := &ruleCompiler{compiler: c, route: route, limit: table.LimitOf(route), first: len(c.Web.Routes)}, map[*listener][]string{}
+func (c *compiler) addRoute(route Route) *routeCompiler {
+	r, hosts := &routeCompiler{compiler: c, route: route, limit: table.LimitOf(route), first: len(c.Web.Routes)}, map[*listener][]string{}
 	for _, ref := range route.ParentRefs {
 		named, known := ParentOf(ref, route.GetNamespace())
 		if i := slices.IndexFunc(c.parents, func(p *parent) bool { return p.Parent == named }); known && i >= 0 {
-			r.refs, r.refusals = append(r.refs, ref), append(r.refusals, c.attach(route, ref, c.parents[i], hosts))
+			r.refs, r.rejections = append(r.refs, ref), append(r.rejections, c.attach(route, ref, c.parents[i], hosts))
 		}
 	}
 	r.attached, r.required = len(hosts) > 0, r.limit
@@ -32,10 +32,10 @@ func (c *compiler) addRoute(route Route) *ruleCompiler {
 			r.required = r.required.And(p.limit)
 		}
 	}
-	r.invalid = r.admit(r.compile(), hosts)
+	r.invalid = r.addEntries(r.compile(), hosts)
 	r.end = len(c.Web.Routes)
-	c.found.Add(strings.ToLower(route.Kind)+"s", route)
-	c.keepFound(r.end > r.first)
+	c.pendingSources.Add(strings.ToLower(route.Kind)+"s", route)
+	c.commitSources(r.end > r.first)
 	if len(r.dropped) > 0 && len(r.dropped) == len(route.Rules) {
 		r.invalid = problemf(gatewayv1.RouteReasonUnsupportedValue, "%s", strings.Join(r.dropped, "; "))
 	}
@@ -53,14 +53,14 @@ func (c *compiler) addRoute(route Route) *ruleCompiler {
 }
 
 // setStatus gives a route an entry for each of its references to the Gateway or its ListenerSets.
-func (r *ruleCompiler) setStatus() {
+func (r *routeCompiler) setStatus() {
 	notes := slices.Concat(r.required.Notes(), r.notes, unapplied.Route(r.route))
 	for i, ref := range r.refs {
-		refusal := cmp.Or(r.refusals[i], r.invalid)
+		rejection := cmp.Or(r.rejections[i], r.invalid)
 		conditions := []metav1.Condition{
-			condition(gatewayv1.RouteConditionAccepted, refusal, "the route is attached"), condition(gatewayv1.RouteConditionResolvedRefs, r.unresolved, "all backends were found"),
+			condition(gatewayv1.RouteConditionAccepted, rejection, "the route is attached"), condition(gatewayv1.RouteConditionResolvedRefs, r.unresolved, "all backends were found"),
 		}
-		if refusal == nil && len(r.dropped) > 0 {
+		if rejection == nil && len(r.dropped) > 0 {
 			conditions = append(conditions, plan.Condition(string(gatewayv1.RouteConditionPartiallyInvalid), true, string(gatewayv1.RouteReasonUnsupportedValue), strings.Join(r.dropped, "; ")))
 		}
 		r.Result.Routes[r.route.GetUID()] = append(r.Result.Routes[r.route.GetUID()],
@@ -78,28 +78,28 @@ func (c *compiler) attach(route Route, ref gatewayv1.ParentReference, p *parent,
 	})
 	if len(named) == 0 {
 		return problemf(gatewayv1.RouteReasonNoMatchingParent, "the %s %s has no listener with that sectionName and port; it has %.500s", p.kind, p.Name,
-			describe(p.listeners, func(l *listener) string { return fmt.Sprintf("%s on port %d", l.Name, l.Port) }))
+			joinFunc(p.listeners, func(l *listener) string { return fmt.Sprintf("%s on port %d", l.Name, l.Port) }))
 	}
-	willing := slices.DeleteFunc(named, func(l *listener) bool {
+	allowing := slices.DeleteFunc(named, func(l *listener) bool {
 		allowed := cmp.Or(cmp.Or(l.AllowedRoutes, &gatewayv1.AllowedRoutes{}).Namespaces, &gatewayv1.RouteNamespaces{})
-		return !slices.Contains(l.kinds, route.Kind) || !c.admits(ptr.Deref(allowed.From, gatewayv1.NamespacesFromSame), allowed.Selector, p.Namespace, route.GetNamespace())
+		return !slices.Contains(l.kinds, route.Kind) || !c.allowsNamespace(ptr.Deref(allowed.From, gatewayv1.NamespacesFromSame), allowed.Selector, p.Namespace, route.GetNamespace())
 	})
-	if len(willing) == 0 {
+	if len(allowing) == 0 {
 		return problemf(gatewayv1.RouteReasonNotAllowedByListeners, "no listener takes a %s from the namespace %s; see their protocols and allowedRoutes", route.Kind, route.GetNamespace())
 	}
 	attached := false
-	for _, l := range willing {
+	for _, l := range allowing {
 		if shared := intersect(l.host(), route.Hostnames); shared != nil {
 			hosts[l], attached = shared, true
 		}
 	}
 	if !attached {
-		return problemf(gatewayv1.RouteReasonNoMatchingListenerHostname, "none of the route's hostnames matches that of a listener: %.500s", describe(willing, (*listener).host))
+		return problemf(gatewayv1.RouteReasonNoMatchingListenerHostname, "none of the route's hostnames matches that of a listener: %.500s", joinFunc(allowing, (*listener).host))
 	}
 	return nil
 }
 
-func describe[T any](items []T, one func(T) string) string {
+func joinFunc[T any](items []T, one func(T) string) string {
 	texts := make([]string, len(items))
 	for i, item := range items {
 		texts[i] = one(item)
@@ -124,7 +124,7 @@ func intersect(listenerHost string, routeHosts []gatewayv1.Hostname) (shared []s
 }
 
 // admit adds a route's entries to the table, unless they are too large.
-func (r *ruleCompiler) admit(entries []proxyconfig.Route, hosts map[*listener][]string) (refusal *problem) {
+func (r *routeCompiler) addEntries(entries []proxyconfig.Route, hosts map[*listener][]string) (rejection *problem) {
 	on := map[int][]string{}
 	for l, names := range hosts {
 		if l.served {
@@ -139,34 +139,34 @@ func (r *ruleCompiler) admit(entries []proxyconfig.Route, hosts map[*listener][]
 	}
 	switch size := len(plan.Encode(entries)) + r.patternsSize; {
 	case size > maxRouteSize:
-		refusal = problemf(gatewayv1.RouteReasonUnsupportedValue, "the route compiles to %d KiB, which is above the limit of %d; split it, or shorten its regular expressions", size>>10, maxRouteSize>>10)
-	case size > r.room:
-		refusal = problemf(gatewayv1.RouteReasonUnsupportedValue, "older routes have filled the Gateway's route table; use another Gateway")
+		rejection = problemf(gatewayv1.RouteReasonUnsupportedValue, "the route compiles to %d KiB, which is above the limit of %d; split it, or shorten its regular expressions", size>>10, maxRouteSize>>10)
+	case size > r.bytesLeft:
+		rejection = problemf(gatewayv1.RouteReasonUnsupportedValue, "older routes have filled the Gateway's route table; use another Gateway")
 	default:
-		r.Web.Routes, r.room = append(r.Web.Routes, entries...), r.room-size
+		r.Web.Routes, r.bytesLeft = append(r.Web.Routes, entries...), r.bytesLeft-size
 	}
-	if refusal != nil && r.limit.IsSet() {
-		r.closePaths(entries)
+	if rejection != nil && r.limit.IsSet() {
+		r.denyPaths(entries)
 	}
-	return refusal
+	return rejection
 }
 
 // closePaths keeps the requests for a route that requires a grant from going to other routes, as far as there is room.
-func (c *compiler) closePaths(entries []proxyconfig.Route) {
+func (c *compiler) denyPaths(entries []proxyconfig.Route) {
 	for _, entry := range entries {
-		closed := proxyconfig.Route{On: entry.On, Path: entry.Path, Exact: entry.Exact, Method: entry.Method, Headers: widen(entry.Headers), Query: widen(entry.Query), Status: table.Forbidden}
+		deny := proxyconfig.Route{On: entry.On, Path: entry.Path, Exact: entry.Exact, Method: entry.Method, Headers: matchAnyValue(entry.Headers), Query: matchAnyValue(entry.Query), Status: table.Forbidden}
 		if entry.Pattern != "" {
-			if closed.Pattern = widenPath(entry.Pattern); closed.Pattern == "" {
+			if deny.Pattern = widenPath(entry.Pattern); deny.Pattern == "" {
 				continue
 			}
 		}
-		if size := len(plan.Encode(closed)) + (len(closed.Pattern)+2*len(closed.Headers)+2*len(closed.Query))*instructionSize; size <= c.roomForRefusals {
-			c.Web.Routes, c.roomForRefusals = append(c.Web.Routes, closed), c.roomForRefusals-size
+		if size := len(plan.Encode(deny)) + (len(deny.Pattern)+2*len(deny.Headers)+2*len(deny.Query))*instructionSize; size <= c.denyBytesLeft {
+			c.Web.Routes, c.denyBytesLeft = append(c.Web.Routes, deny), c.denyBytesLeft-size
 		}
 	}
 }
 
-func widen(matches []proxyconfig.Match) (wide []proxyconfig.Match) {
+func matchAnyValue(matches []proxyconfig.Match) (wide []proxyconfig.Match) {
 	for _, match := range matches {
 		wide = append(wide, proxyconfig.Match{Name: match.Name, Value: anyValue, IsPattern: true})
 	}

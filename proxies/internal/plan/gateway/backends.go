@@ -17,11 +17,11 @@ import (
 )
 
 // backend has a Status in place of a URL if it cannot be used.
-func (r *ruleCompiler) backend(ref gatewayv1.BackendObjectReference) proxyconfig.Backend {
+func (r *routeCompiler) backend(ref gatewayv1.BackendObjectReference) proxyconfig.Backend {
 	service, port, p := r.findService(ref)
 	if p != nil {
 		r.unresolved = cmp.Or(r.unresolved, p)
-		return proxyconfig.Backend{Status: r.failure()}
+		return proxyconfig.Backend{Status: r.failureStatus()}
 	}
 	scheme := "http"
 	switch protocol := serve.AppProtocol(port); {
@@ -34,7 +34,7 @@ func (r *ruleCompiler) backend(ref gatewayv1.BackendObjectReference) proxyconfig
 	if r.attached && r.route.Kind != KindTCPRoute && r.route.Kind != KindUDPRoute {
 		if policy := r.policyFor(service, port); policy != nil {
 			if scheme, out.TLS = "https", r.usePolicy(policy); out.TLS == "" {
-				return proxyconfig.Backend{Status: r.failure()}
+				return proxyconfig.Backend{Status: r.failureStatus()}
 			}
 		}
 	}
@@ -42,13 +42,13 @@ func (r *ruleCompiler) backend(ref gatewayv1.BackendObjectReference) proxyconfig
 	return out
 }
 
-func (r *ruleCompiler) findService(ref gatewayv1.BackendObjectReference) (*corev1.Service, corev1.ServicePort, *problem) {
+func (r *routeCompiler) findService(ref gatewayv1.BackendObjectReference) (*corev1.Service, corev1.ServicePort, *problem) {
 	var none corev1.ServicePort
 	to := reference{r.route.Kind, r.route.GetNamespace(), string(ptr.Deref(ref.Kind, kindService)), namespaceOr(ref.Namespace, r.route.GetNamespace()), string(ref.Name)}
 	if ptr.Deref(ref.Group, "") != "" || to.kind != kindService {
 		return nil, none, problemf(gatewayv1.RouteReasonInvalidKind, "the backend %s is not a Service; leave its group and kind out, or write the kind as Service", ref.Name)
 	}
-	if p := r.permit(to); p != nil {
+	if p := r.checkReferenceGrant(to); p != nil {
 		return nil, none, p
 	}
 	service := r.Service(to.namespace, to.name)
@@ -69,11 +69,11 @@ func (r *ruleCompiler) findService(ref gatewayv1.BackendObjectReference) (*corev
 		}
 	}
 	return nil, none, problemf(gatewayv1.RouteReasonBackendNotFound, "the Service %s has no %s port %d; give the Service's port, not its Pods': %.200s", to.name, protocol, ptr.Deref(ref.Port, 0),
-		describe(service.Spec.Ports, func(port corev1.ServicePort) string { return fmt.Sprint(port.Port, "/", port.Protocol) }))
+		joinFunc(service.Spec.Ports, func(port corev1.ServicePort) string { return fmt.Sprint(port.Port, "/", port.Protocol) }))
 }
 
 // Targets lists the Services of a policy, with the names of their ports. A name is empty for all ports.
-func Targets(policy *gatewayv1.BackendTLSPolicy) map[string][]string {
+func PolicyTargets(policy *gatewayv1.BackendTLSPolicy) map[string][]string {
 	targets := map[string][]string{}
 	for _, ref := range policy.Spec.TargetRefs {
 		if ref.Group == "" && ref.Kind == kindService {
@@ -83,20 +83,20 @@ func Targets(policy *gatewayv1.BackendTLSPolicy) map[string][]string {
 	return targets
 }
 
-func keyOf(policy *gatewayv1.BackendTLSPolicy) types.NamespacedName {
+func policyKey(policy *gatewayv1.BackendTLSPolicy) types.NamespacedName {
 	return types.NamespacedName{Namespace: policy.Namespace, Name: policy.Name}
 }
 
 // policyFor returns the oldest policy for a port, or else the oldest for the whole Service, or nil. It gives the others their status.
 func (c *compiler) policyFor(service *corev1.Service, port corev1.ServicePort) *gatewayv1.BackendTLSPolicy {
 	winners := map[string]*gatewayv1.BackendTLSPolicy{}
-	for _, policy := range slices.SortedFunc(slices.Values(c.BackendTLSPolicies(service.Namespace, service.Name)), compareAges) {
-		for _, section := range Targets(policy)[service.Name] {
+	for _, policy := range slices.SortedFunc(slices.Values(c.BackendTLSPolicies(service.Namespace, service.Name)), compareByAge) {
+		for _, section := range PolicyTargets(policy)[service.Name] {
 			switch {
 			case section != "" && !slices.ContainsFunc(service.Spec.Ports, func(one corev1.ServicePort) bool { return one.Name == section }):
-				c.refusePolicy(policy, problemf(gatewayv1.PolicyReasonTargetNotFound, "the Service %s has no port named %s", service.Name, section))
+				c.rejectPolicy(policy, problemf(gatewayv1.PolicyReasonTargetNotFound, "the Service %s has no port named %s", service.Name, section))
 			case winners[section] != nil:
-				c.refusePolicy(policy, problemf(gatewayv1.PolicyReasonConflicted, "the older BackendTLSPolicy %s has the same target", winners[section].Name))
+				c.rejectPolicy(policy, problemf(gatewayv1.PolicyReasonConflicted, "the older BackendTLSPolicy %s has the same target", winners[section].Name))
 			default:
 				winners[section] = policy
 			}
@@ -106,16 +106,16 @@ func (c *compiler) policyFor(service *corev1.Service, port corev1.ServicePort) *
 }
 
 // refusePolicy leaves the status of a policy that is in use for another target.
-func (c *compiler) refusePolicy(policy *gatewayv1.BackendTLSPolicy, why *problem) {
-	if c.Policies[keyOf(policy)] == nil {
-		c.Policies[keyOf(policy)] = []metav1.Condition{condition(gatewayv1.PolicyConditionAccepted, why, "")}
+func (c *compiler) rejectPolicy(policy *gatewayv1.BackendTLSPolicy, why *problem) {
+	if c.Policies[policyKey(policy)] == nil {
+		c.Policies[policyKey(policy)] = []metav1.Condition{condition(gatewayv1.PolicyConditionAccepted, why, "")}
 	}
 }
 
 // usePolicy returns its key in the table, or "" if no backend's certificate could be checked with it.
 func (c *compiler) usePolicy(policy *gatewayv1.BackendTLSPolicy) string {
-	key, validation := keyOf(policy), policy.Spec.Validation
-	c.found.Add("backendtlspolicies", policy)
+	key, validation := policyKey(policy), policy.Spec.Validation
+	c.pendingSources.Add("backendtlspolicies", policy)
 	if _, added := c.Web.BackendTLS[key.String()]; added {
 		return key.String()
 	}
@@ -127,23 +127,23 @@ func (c *compiler) usePolicy(policy *gatewayv1.BackendTLSPolicy) string {
 	for _, name := range validation.SubjectAltNames {
 		check.Names = append(check.Names, cmp.Or(string(name.Hostname), string(name.URI)))
 	}
-	var unresolved, refusal *problem
-	check.CAs, unresolved = c.authorities("BackendTLSPolicy", policy.Namespace, refs, string(gatewayv1.BackendTLSPolicyReasonInvalidKind))
+	var unresolved, rejection *problem
+	check.CAs, unresolved = c.caBundle("BackendTLSPolicy", policy.Namespace, refs, string(gatewayv1.BackendTLSPolicyReasonInvalidKind))
 	switch size := len(check.CAs); {
 	case size == 0 && ptr.Deref(validation.WellKnownCACertificates, "") != gatewayv1.WellKnownCACertificatesSystem:
-		refusal = problemf(gatewayv1.BackendTLSPolicyReasonNoValidCACertificate, "none of the CA certificates can be used, so requests for the backend fail")
-	case size > c.room:
-		refusal = problemf(gatewayv1.PolicyReasonInvalid, "older routes have filled the Gateway's route table; use another Gateway")
+		rejection = problemf(gatewayv1.BackendTLSPolicyReasonNoValidCACertificate, "none of the CA certificates can be used, so requests for the backend fail")
+	case size > c.bytesLeft:
+		rejection = problemf(gatewayv1.PolicyReasonInvalid, "older routes have filled the Gateway's route table; use another Gateway")
 	default:
-		c.Web.BackendTLS[key.String()], c.room = check, c.room-size
+		c.Web.BackendTLS[key.String()], c.bytesLeft = check, c.bytesLeft-size
 	}
 	conditions := []metav1.Condition{
-		condition(gatewayv1.PolicyConditionAccepted, refusal, "the Gateway checks the backend's certificate"), condition(gatewayv1.BackendTLSPolicyConditionResolvedRefs, unresolved, "all CA certificates were found"),
+		condition(gatewayv1.PolicyConditionAccepted, rejection, "the Gateway checks the backend's certificate"), condition(gatewayv1.BackendTLSPolicyConditionResolvedRefs, unresolved, "all CA certificates were found"),
 	}
 	if len(policy.Spec.Options) > 0 {
 		conditions = append(conditions, plan.Unapplied([]string{"spec.options has no effect; remove it"})...)
 	}
-	if c.Policies[key] = conditions; refusal != nil {
+	if c.Policies[key] = conditions; rejection != nil {
 		return ""
 	}
 	return key.String()

@@ -15,7 +15,7 @@ import (
 )
 
 // filters are not usable if one is of a type that is not served. It may have been meant to keep callers out, so it is never skipped.
-func (r *ruleCompiler) filters(filters []gatewayv1.HTTPRouteFilter) (out proxyconfig.Filters, usable bool, errs error) {
+func (r *routeCompiler) filters(filters []gatewayv1.HTTPRouteFilter) (out proxyconfig.Filters, usable bool, errs error) {
 	usable = true
 	for _, f := range filters {
 		var err error
@@ -37,7 +37,7 @@ func (r *ruleCompiler) filters(filters []gatewayv1.HTTPRouteFilter) (out proxyco
 			}
 		case f.CORS != nil:
 			out.CORS = &proxyconfig.CORS{
-				Origins: texts(f.CORS.AllowOrigins), Methods: texts(f.CORS.AllowMethods), Headers: texts(f.CORS.AllowHeaders), Expose: texts(f.CORS.ExposeHeaders),
+				Origins: toStrings(f.CORS.AllowOrigins), Methods: toStrings(f.CORS.AllowMethods), Headers: toStrings(f.CORS.AllowHeaders), Expose: toStrings(f.CORS.ExposeHeaders),
 				Credentials: ptr.Deref(f.CORS.AllowCredentials, false), MaxAge: f.CORS.MaxAge,
 			}
 		default:
@@ -84,7 +84,7 @@ func shareOf(mirror *gatewayv1.HTTPRequestMirrorFilter) float64 {
 	return float64(ptr.Deref(mirror.Percent, 100)) / 100
 }
 
-func texts[T ~string](values []T) (converted []string) {
+func toStrings[T ~string](values []T) (converted []string) {
 	for _, value := range values {
 		converted = append(converted, string(value))
 	}

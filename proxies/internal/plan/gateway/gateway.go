@@ -24,7 +24,7 @@ const (
 	// The limits on the size of one route and of all of a Gateway's, as JSON. A route of one path takes about 150 bytes.
 	maxRouteSize, maxTableSize = 64 << 10, 4 << 20
 	// refusalsSize is set aside for the entries that close the paths of routes which require a grant and are not accepted.
-	refusalsSize = 32 << 10
+	maxDenySize = 32 << 10
 	// maxClientCAs bounds those of all listeners together, each of which has a copy.
 	maxClientCAs = 256 << 10
 )
@@ -83,9 +83,9 @@ func problemf[Reason ~string](reason Reason, format string, args ...any) *proble
 }
 
 // condition is true, with its type as the reason, if there is no problem.
-func condition[Type ~string](kind Type, p *problem, fine string) metav1.Condition {
+func condition[Type ~string](kind Type, p *problem, okMessage string) metav1.Condition {
 	if p == nil {
-		return plan.Condition(string(kind), true, string(kind), fine)
+		return plan.Condition(string(kind), true, string(kind), okMessage)
 	}
 	return plan.Condition(string(kind), false, p.reason, p.message)
 }
@@ -108,15 +108,15 @@ type compiler struct {
 	*Inputs
 	*Result
 	// These are how many more bytes the table takes: of routes, of the entries that only refuse, and of the listeners' client CAs.
-	room, roomForRefusals, roomForCAs int
+	bytesLeft, denyBytesLeft, caBytesLeft int
 	// found has the objects that the present listener or route refers to. They join Sources if it is served.
-	found table.Sources
+	pendingSources table.Sources
 }
 
 // Compile gives up as few of the youngest routes as it can if the table does not fit into its Secret.
 func Compile(in *Inputs, timer *plan.Timer) *Result {
-	slices.SortFunc(in.Routes, func(a, b Route) int { return cmp.Or(compareAges(a, b), cmp.Compare(a.Kind, b.Kind)) })
-	slices.SortFunc(in.ListenerSets, compareAges)
+	slices.SortFunc(in.Routes, func(a, b Route) int { return cmp.Or(compareByAge(a, b), cmp.Compare(a.Kind, b.Kind)) })
+	slices.SortFunc(in.ListenerSets, compareByAge)
 	if all := compileOldest(in, len(in.Routes), timer); all.Fits() {
 		return all
 	}
@@ -125,24 +125,24 @@ func Compile(in *Inputs, timer *plan.Timer) *Result {
 
 // compileOldest gives room to that many routes.
 func compileOldest(in *Inputs, count int, timer *plan.Timer) *Result {
-	c := &compiler{Inputs: in, room: maxTableSize, roomForRefusals: refusalsSize, roomForCAs: maxClientCAs, found: table.Sources{}, Result: &Result{
+	c := &compiler{Inputs: in, bytesLeft: maxTableSize, denyBytesLeft: maxDenySize, caBytesLeft: maxClientCAs, pendingSources: table.Sources{}, Result: &Result{
 		Table:  table.Table{Web: &proxyconfig.Web{AnyHost: true, BackendTLS: map[string]proxyconfig.BackendTLS{}}, Sources: table.Sources{}},
 		Routes: map[types.UID][]gatewayv1.RouteParentStatus{}, Policies: map[types.NamespacedName][]metav1.Condition{},
 	}}
 	c.Certificates = table.NewCertificates(c, in.Stored, timer)
 	c.addListeners()
 	c.addClientCertificate()
-	c.keepFound(true)
-	compiled := make([]*ruleCompiler, len(in.Routes))
+	c.commitSources(true)
+	compiled := make([]*routeCompiler, len(in.Routes))
 	for i, route := range in.Routes {
 		if i == count {
-			c.room = 0
+			c.bytesLeft = 0
 		}
 		compiled[i] = c.addRoute(route)
 	}
-	open := openPrefixes(c.Web.Routes)
+	unrestricted := unrestrictedPrefixes(c.Web.Routes)
 	for _, route := range compiled {
-		route.noteShadowed(open)
+		route.noteShadowed(unrestricted)
 		route.setStatus()
 	}
 	// The proxy finds the routes of the longest path by itself. Those of one path stay in the order of their age.
@@ -174,12 +174,12 @@ func (c *compiler) addClientCertificate() {
 }
 
 // compareAges is the order in which the specification settles conflicts.
-func compareAges[T metav1.Object](a, b T) int {
+func compareByAge[T metav1.Object](a, b T) int {
 	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
 }
 
 // problemIn returns the problem in an error, or else one with that reason.
-func problemIn[Reason ~string](err error, reason Reason) *problem {
+func asProblem[Reason ~string](err error, reason Reason) *problem {
 	if p, ok := errors.AsType[*problem](err); ok || err == nil {
 		return p
 	}

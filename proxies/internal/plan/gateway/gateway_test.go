@@ -107,7 +107,7 @@ func TestAMistakeInOneRouteHarmsNoOtherAndOpensNothing(t *testing.T) {
 	}
 }
 
-func TestTheYoungestRoutesGiveWayWhenTheSecretIsFull(t *testing.T) {
+func TestTheNewestRoutesAreRejectedWhenTheSecretIsFull(t *testing.T) {
 	in := inputs(t, plain)
 	first := in.add(t, ``, `rules: [{`+toWeb+`}]`)
 	var last types.UID
@@ -129,7 +129,7 @@ func TestTheYoungestRoutesGiveWayWhenTheSecretIsFull(t *testing.T) {
 	}
 }
 
-func TestARouteThatIsNotAdmittedTakesNoRoom(t *testing.T) {
+func TestARouteThatIsNotAllowedIsNotInTheSources(t *testing.T) {
 	in := inputs(t, plain)
 	in.add(t, `name: own`, `rules: [{`+toWeb+`}]`)
 	in.add(t, `name: foreign`, `rules: [{`+toWeb+`}]`)
@@ -161,7 +161,7 @@ func TestAWidenedPathCoversThoseOfItsPattern(t *testing.T) {
 	}
 }
 
-func TestAPatternThatAnOpenPrefixHidesIsReported(t *testing.T) {
+func TestAPatternThatAnUnrestrictedPrefixShadowsIsReported(t *testing.T) {
 	for prefix, hidden := range map[string]bool{"/shop": true, "/sho": false, "/": false} {
 		in := inputs(t, plain)
 		uid := in.add(t, `annotations: {tailbridge/required-grant: example.com/cap/admin}`, `rules: [{matches: [{path: {type: RegularExpression, value: '/shop/admin.*'}}], `+toWeb+`}]`)
@@ -208,7 +208,7 @@ func keep(got *Result, in table.Inputs) *table.Plan {
 	return table.Keep(parent, in, got.Table, true, table.Servers{Selector: map[string]string{}, Names: []string{"apps.example.ts.net"}})
 }
 
-func TestTheLastGoodCertificateStandsInForOneThatIsBroken(t *testing.T) {
+func TestTheLastGoodCertificateReplacesABrokenOne(t *testing.T) {
 	const day = 24 * time.Hour
 	in, good := inputs(t, `{name: all, protocol: HTTPS, port: 443, tls: {certificateRefs: [{name: corp}]}}, {name: https, protocol: HTTPS, port: 443, hostname: wiki.corp.example, tls: {certificateRefs: [{name: corp}]}}`), certificate(t, now.Add(60*day))
 	in.Cluster = cluster{good}
@@ -255,7 +255,7 @@ func TestPodsGetRecordsOnlyUnderListedDomains(t *testing.T) {
 	}
 }
 
-func TestWhatACacheHasLostIsDoubted(t *testing.T) {
+func TestMissingOrOlderSourcesAreReadAgain(t *testing.T) {
 	compile := func(stored *corev1.Secret, routes ...string) *table.Plan {
 		in := inputs(t, plain)
 		for _, metadata := range routes {

@@ -29,7 +29,7 @@ type parent struct {
 
 type listener struct {
 	gatewayv1.Listener
-	owner *parent
+	parent *parent
 	// kinds are those of the routes that it takes.
 	kinds    []string
 	attached int32
@@ -37,7 +37,7 @@ type listener struct {
 	index  int
 	served bool
 
-	refusal, conflict, unresolved *problem
+	rejection, conflict, unresolved *problem
 }
 
 var routeKinds = map[gatewayv1.ProtocolType][]string{
@@ -63,9 +63,9 @@ func (c *compiler) addListeners() {
 	allowed := cmp.Or(cmp.Or(c.Gateway.Spec.AllowedListeners, &gatewayv1.AllowedListeners{}).Namespaces, &gatewayv1.ListenerNamespaces{})
 	for _, set := range c.ListenerSets {
 		p := &parent{Parent: Parent{Namespace: set.Namespace, Name: set.Name, IsListenerSet: true}, kind: kindListenerSet, limit: own.limit.And(table.LimitOf(set))}
-		if c.parents = append(c.parents, p); !c.admits(ptr.Deref(allowed.From, gatewayv1.NamespacesFromNone), allowed.Selector, own.Namespace, set.Namespace) {
+		if c.parents = append(c.parents, p); !c.allowsNamespace(ptr.Deref(allowed.From, gatewayv1.NamespacesFromNone), allowed.Selector, own.Namespace, set.Namespace) {
 			p.notAllowed = problemf(gatewayv1.ListenerSetReasonNotAllowed, "spec.allowedListeners of the Gateway does not admit the namespace %s", set.Namespace)
-			c.keepFound(false)
+			c.commitSources(false)
 			continue
 		}
 		var specs []gatewayv1.Listener
@@ -74,28 +74,28 @@ func (c *compiler) addListeners() {
 		}
 		before := len(accepted)
 		accepted = c.accept(p, specs, accepted)
-		c.found.Add("listenersets", set)
-		c.keepFound(len(accepted) > before)
+		c.pendingSources.Add("listenersets", set)
+		c.commitSources(len(accepted) > before)
 	}
 	c.HasAcceptedListener = len(accepted) > 0
 	for _, l := range accepted {
 		if l.TLS != nil && len(l.TLS.CertificateRefs) == 1 && l.host() != "" {
 			ref := l.TLS.CertificateRefs[0]
-			c.Certificates.Require(namespaceOr(ref.Namespace, l.owner.Namespace), string(ref.Name), l.host())
+			c.Certificates.RequireHosts(namespaceOr(ref.Namespace, l.parent.Namespace), string(ref.Name), l.host())
 		}
 	}
 	for _, l := range accepted {
-		c.serve(l)
+		c.addListener(l)
 	}
 }
 
 // accept adds a parent's listeners to those accepted earlier. The specification lets neither win of two in one object that conflict.
 func (c *compiler) accept(p *parent, specs []gatewayv1.Listener, accepted []*listener) []*listener {
 	for _, spec := range specs {
-		l := &listener{Listener: spec, owner: p}
+		l := &listener{Listener: spec, parent: p}
 		p.listeners = append(p.listeners, l)
 		if routeKinds[spec.Protocol] == nil {
-			l.refusal = problemf(gatewayv1.ListenerReasonUnsupportedProtocol, "the protocol %s is not HTTP, HTTPS, TLS, TCP or UDP, in capitals", spec.Protocol)
+			l.rejection = problemf(gatewayv1.ListenerReasonUnsupportedProtocol, "the protocol %s is not HTTP, HTTPS, TLS, TCP or UDP, in capitals", spec.Protocol)
 		}
 		l.readKinds()
 		for _, earlier := range accepted {
@@ -107,15 +107,15 @@ func (c *compiler) accept(p *parent, specs []gatewayv1.Listener, accepted []*lis
 			}
 		}
 	}
-	contenders := slices.DeleteFunc(slices.Clone(p.listeners), func(l *listener) bool { return l.conflict != nil })
+	candidates := slices.DeleteFunc(slices.Clone(p.listeners), func(l *listener) bool { return l.conflict != nil })
 	for _, l := range p.listeners {
-		for _, other := range contenders {
+		for _, other := range candidates {
 			l.conflict = cmp.Or(l.conflict, l.conflictWith(other))
 		}
-		if l.refusal = cmp.Or(l.refusal, l.conflict); l.refusal == nil && len(accepted) == maxListeners {
-			l.refusal = problemf(gatewayv1.ListenerEntryReasonTooManyListeners, "a Gateway has at most %d listeners", maxListeners)
+		if l.rejection = cmp.Or(l.rejection, l.conflict); l.rejection == nil && len(accepted) == maxListeners {
+			l.rejection = problemf(gatewayv1.ListenerEntryReasonTooManyListeners, "a Gateway has at most %d listeners", maxListeners)
 		}
-		if l.refusal == nil {
+		if l.rejection == nil {
 			accepted = append(accepted, l)
 		}
 	}
@@ -150,7 +150,7 @@ func (l *listener) conflictWith(other *listener) *problem {
 }
 
 // serve adds a listener to the table, unless it lacks its certificates.
-func (c *compiler) serve(l *listener) {
+func (c *compiler) addListener(l *listener) {
 	out := proxyconfig.Listener{Port: uint16(l.Port), Host: l.host(), TLS: l.hasTLS()}
 	switch l.Protocol {
 	case gatewayv1.TCPProtocolType, gatewayv1.TLSProtocolType:
@@ -166,7 +166,7 @@ func (c *compiler) serve(l *listener) {
 			c.Notes = append(c.Notes, unknownOptions)
 		}
 	}
-	if out.TLS && !out.Passthrough && !c.terminate(l, tls.CertificateRefs, &out) {
+	if out.TLS && !out.Passthrough && !c.configureTermination(l, tls.CertificateRefs, &out) {
 		return
 	}
 	l.index, l.served, c.Web.Listeners = len(c.Web.Listeners), true, append(c.Web.Listeners, out)
@@ -178,31 +178,31 @@ const OptionTailnetCertificate = "tailbridge/tailnet-certificate"
 const unknownOptions = "a listener's tls.options have no effect, but for " + OptionTailnetCertificate
 
 // terminate reports whether a listener has what its handshakes need.
-func (c *compiler) terminate(l *listener, refs []gatewayv1.SecretObjectReference, out *proxyconfig.Listener) bool {
+func (c *compiler) configureTermination(l *listener, refs []gatewayv1.SecretObjectReference, out *proxyconfig.Listener) bool {
 	for _, ref := range refs {
-		key, p := c.certificate(l.owner.kind, l.owner.Namespace, ref, string(gatewayv1.ListenerReasonInvalidCertificateRef))
+		key, p := c.certificate(l.parent.kind, l.parent.Namespace, ref, string(gatewayv1.ListenerReasonInvalidCertificateRef))
 		if l.unresolved = cmp.Or(l.unresolved, p); key != "" {
 			out.Certificates = append(out.Certificates, key)
 		}
 	}
 	if validation := c.frontendValidation(l.Port); validation != nil {
-		bundle, p := c.authorities(kindGateway, c.Gateway.Namespace, validation.CACertificateRefs, string(gatewayv1.ListenerReasonInvalidCACertificateKind))
+		bundle, p := c.caBundle(kindGateway, c.Gateway.Namespace, validation.CACertificateRefs, string(gatewayv1.ListenerReasonInvalidCACertificateKind))
 		if l.unresolved = cmp.Or(l.unresolved, p); bundle == "" {
-			l.refusal = problemf(gatewayv1.ListenerReasonNoValidCACertificate, "callers' certificates cannot be checked, because none of the CA certificates can be used")
+			l.rejection = problemf(gatewayv1.ListenerReasonNoValidCACertificate, "callers' certificates cannot be checked, because none of the CA certificates can be used")
 			return false
 		}
-		if len(bundle) > c.roomForCAs {
-			l.refusal = problemf(gatewayv1.ListenerEntryReasonTooManyListeners, "the CA certificates of all listeners together may take %d KiB; use fewer listeners or a smaller bundle", maxClientCAs>>10)
+		if len(bundle) > c.caBytesLeft {
+			l.rejection = problemf(gatewayv1.ListenerEntryReasonTooManyListeners, "the CA certificates of all listeners together may take %d KiB; use fewer listeners or a smaller bundle", maxClientCAs>>10)
 			return false
 		}
-		c.roomForCAs -= len(bundle)
+		c.caBytesLeft -= len(bundle)
 		out.ClientCAs, out.ClientOptional = bundle, validation.Mode == gatewayv1.AllowInsecureFallback
 		c.insecureFrontend = c.insecureFrontend || out.ClientOptional
 	}
 	if len(refs) > 0 && len(out.Certificates) == 0 {
 		return false
 	}
-	c.Certificates.Expect(l.host(), out.Certificates, "tls.certificateRefs of the listener "+string(l.Name))
+	c.Certificates.CheckHost(l.host(), out.Certificates, "tls.certificateRefs of the listener "+string(l.Name))
 	c.NeedsTailnetCertificate = c.NeedsTailnetCertificate || len(refs) == 0
 	c.Certify = c.Certify || len(refs) == 0 || out.Host == "" || proxyconfig.HostMatches("*."+api.DefaultZone, out.Host)
 	return true

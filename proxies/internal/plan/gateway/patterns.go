@@ -13,7 +13,7 @@ const instructionSize = 16
 const anyValue = ".*"
 
 // checkPattern is as strict as proxyconfig.CompilePattern, and compiles nothing.
-func (r *ruleCompiler) checkPattern(pattern string) error {
+func (r *routeCompiler) checkPattern(pattern string) error {
 	parsed, err := syntax.Parse(pattern, syntax.Perl)
 	if err == nil {
 		parsed, err = syntax.Parse(`^(?:`+pattern+`)$`, syntax.Perl)

@@ -49,13 +49,13 @@ type reference struct {
 }
 
 // permit returns a problem for a reference into another namespace that no ReferenceGrant there allows.
-func (c *compiler) permit(r reference) *problem {
+func (c *compiler) checkReferenceGrant(r reference) *problem {
 	if r.namespace == r.fromNamespace {
 		return nil
 	}
 	for _, grant := range c.ReferenceGrants(r.namespace) {
 		if r.isGrantedBy(grant) {
-			c.found.Add("referencegrants", grant)
+			c.pendingSources.Add("referencegrants", grant)
 			return nil
 		}
 	}
@@ -75,23 +75,23 @@ func (c *compiler) certificate(fromKind, fromNamespace string, ref gatewayv1.Sec
 	if ptr.Deref(ref.Group, "") != "" || r.kind != kindSecret {
 		return "", problemf(reason, "the certificate %s is not a Secret; leave its group and kind out", ref.Name)
 	}
-	if p := c.permit(r); p != nil {
+	if p := c.checkReferenceGrant(r); p != nil {
 		return "", p
 	}
 	key, err := c.Certificates.Add(r.namespace, r.name)
-	return key, problemIn(err, reason)
+	return key, asProblem(err, reason)
 }
 
 // authorities returns the certificates of those references that can be used, and the first problem with the others.
-func (c *compiler) authorities(fromKind, fromNamespace string, refs []gatewayv1.ObjectReference, wrongKind string) (bundle string, first *problem) {
+func (c *compiler) caBundle(fromKind, fromNamespace string, refs []gatewayv1.ObjectReference, wrongKind string) (bundle string, first *problem) {
 	for _, ref := range refs {
 		r := reference{fromKind, fromNamespace, string(ref.Kind), namespaceOr(ref.Namespace, fromNamespace), string(ref.Name)}
-		p := c.permit(r)
+		p := c.checkReferenceGrant(r)
 		if ref.Group != "" || r.kind != kindConfigMap {
 			p = problemf(wrongKind, "the CA certificate %s is not a ConfigMap", ref.Name)
 		} else if p == nil {
 			pem, err := c.Certificates.CAs(r.namespace, r.name)
-			bundle, p = bundle+pem, problemIn(err, gatewayv1.ListenerReasonInvalidCACertificateRef)
+			bundle, p = bundle+pem, asProblem(err, gatewayv1.ListenerReasonInvalidCACertificateRef)
 		}
 		first = cmp.Or(first, p)
 	}
@@ -99,7 +99,7 @@ func (c *compiler) authorities(fromKind, fromNamespace string, refs []gatewayv1.
 }
 
 // admits reports whether an object in the namespace own lets one from another attach. A selector that is invalid admits none.
-func (c *compiler) admits(from gatewayv1.FromNamespaces, selector *metav1.LabelSelector, own, other string) bool {
+func (c *compiler) allowsNamespace(from gatewayv1.FromNamespaces, selector *metav1.LabelSelector, own, other string) bool {
 	if from != gatewayv1.NamespacesFromSelector {
 		return from == gatewayv1.NamespacesFromAll || from == gatewayv1.NamespacesFromSame && own == other
 	}

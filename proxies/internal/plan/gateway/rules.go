@@ -17,7 +17,7 @@ import (
 )
 
 // A ruleCompiler compiles the rules of one route.
-type ruleCompiler struct {
+type routeCompiler struct {
 	*compiler
 	route Route
 	// limit is the route's own. required adds those of the Gateway and of the ListenerSets that it is attached to.
@@ -31,15 +31,15 @@ type ruleCompiler struct {
 	patternsSize   int
 
 	// refs are those to the Gateway and its ListenerSets, and refusals has the problem of each. invalid is a problem of all.
-	refs     []gatewayv1.ParentReference
-	refusals []*problem
-	invalid  *problem
+	refs       []gatewayv1.ParentReference
+	rejections []*problem
+	invalid    *problem
 	// The route's entries in the table are those from first up to end, until the table is sorted.
 	first, end int
 }
 
 // compile returns an entry for each match of each rule.
-func (r *ruleCompiler) compile() (entries []proxyconfig.Route) {
+func (r *routeCompiler) compile() (entries []proxyconfig.Route) {
 	for i, rule := range r.route.Rules {
 		action, err := r.action(rule)
 		matches := rule.Matches
@@ -81,14 +81,14 @@ func (r *ruleCompiler) compile() (entries []proxyconfig.Route) {
 	return entries
 }
 
-func (r *ruleCompiler) note(text string) {
+func (r *routeCompiler) note(text string) {
 	if !slices.Contains(r.notes, text) {
 		r.notes = append(r.notes, text)
 	}
 }
 
 // failure is the status for a request without a backend. gRPC reads 503 as UNAVAILABLE.
-func (r *ruleCompiler) failure() int {
+func (r *routeCompiler) failureStatus() int {
 	if r.route.Kind == KindGRPCRoute {
 		return 503
 	}
@@ -96,23 +96,23 @@ func (r *ruleCompiler) failure() int {
 }
 
 // action returns what a rule does with a request.
-func (r *ruleCompiler) action(rule gatewayv1.HTTPRouteRule) (out proxyconfig.Route, err error) {
+func (r *routeCompiler) action(rule gatewayv1.HTTPRouteRule) (out proxyconfig.Route, err error) {
 	filters, usable, err := r.filters(rule.Filters)
 	if out.Filters = filters; !usable {
-		out.Filters, out.Status = proxyconfig.Filters{}, r.failure()
+		out.Filters, out.Status = proxyconfig.Filters{}, r.failureStatus()
 	}
 	for _, ref := range rule.BackendRefs {
 		backend := r.backend(ref.BackendObjectReference)
 		filters, usable, filtersErr := r.filters(ref.Filters)
 		if backend.Filters, err = filters, cmp.Or(err, filtersErr); !usable {
-			backend = proxyconfig.Backend{Status: r.failure()}
+			backend = proxyconfig.Backend{Status: r.failureStatus()}
 		}
 		if backend.Weight = ptr.Deref(ref.Weight, 1); backend.Weight > 0 {
 			out.Backends = append(out.Backends, backend)
 		}
 	}
 	if out.Backends == nil && out.Filters.Redirect == nil {
-		out.Status = r.failure()
+		out.Status = r.failureStatus()
 	}
 	if timeouts := rule.Timeouts; timeouts != nil {
 		// A request is passed on once, so the shorter of the two is all that counts.
@@ -131,7 +131,7 @@ func (r *ruleCompiler) action(rule gatewayv1.HTTPRouteRule) (out proxyconfig.Rou
 
 // withMatch counts only the first of several conditions on one header or parameter, as the specification asks.
 // With an error the invalid conditions are widened, and hasPath says whether anything is known of its path.
-func (r *ruleCompiler) withMatch(entry proxyconfig.Route, match gatewayv1.HTTPRouteMatch) (_ proxyconfig.Route, hasPath bool, err error) {
+func (r *routeCompiler) withMatch(entry proxyconfig.Route, match gatewayv1.HTTPRouteMatch) (_ proxyconfig.Route, hasPath bool, err error) {
 	path := cmp.Or(match.Path, &gatewayv1.HTTPPathMatch{})
 	switch value := ptr.Deref(path.Value, "/"); ptr.Deref(path.Type, gatewayv1.PathMatchPathPrefix) {
 	case gatewayv1.PathMatchRegularExpression:

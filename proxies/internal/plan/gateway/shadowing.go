@@ -12,29 +12,29 @@ func isPlainPrefix(entry proxyconfig.Route) bool {
 }
 
 // openPrefixes returns the indexes of the entries that serve all of a prefix to every caller, by that prefix without a final slash.
-func openPrefixes(entries []proxyconfig.Route) map[string][]int {
-	open := map[string][]int{}
+func unrestrictedPrefixes(entries []proxyconfig.Route) map[string][]int {
+	unrestricted := map[string][]int{}
 	for i, entry := range entries {
 		if prefix := strings.TrimRight(entry.Path, "/"); isPlainPrefix(entry) && entry.Grants == nil && entry.Status == 0 {
-			open[prefix] = append(open[prefix], i)
+			unrestricted[prefix] = append(unrestricted[prefix], i)
 		}
 	}
-	return open
+	return unrestricted
 }
 
 // noteShadowed warns a route that requires a grant of the two common ways in which another route takes its requests:
 // an older route has the same prefix, or a prefix covers its regular expression.
-func (r *ruleCompiler) noteShadowed(open map[string][]int) {
+func (r *routeCompiler) noteShadowed(unrestricted map[string][]int) {
 	if !r.limit.IsSet() {
 		return
 	}
 	for _, entry := range r.Web.Routes[r.first:r.end] {
 		var winners []int
 		if isPlainPrefix(entry) {
-			winners = slices.DeleteFunc(slices.Clone(open[strings.TrimRight(entry.Path, "/")]), func(i int) bool { return i > r.first })
+			winners = slices.DeleteFunc(slices.Clone(unrestricted[strings.TrimRight(entry.Path, "/")]), func(i int) bool { return i > r.first })
 		}
 		for path := strings.TrimSuffix(widenPath(entry.Pattern), ".*"); path != ""; path = path[:max(strings.LastIndexByte(path, '/'), 0)] {
-			winners = append(winners, open[path]...)
+			winners = append(winners, unrestricted[path]...)
 		}
 		if i := slices.IndexFunc(winners, func(i int) bool { return shareHost(entry, r.Web.Routes[i]) }); i >= 0 {
 			r.note("another route serves " + r.Web.Routes[winners[i]].Path + " without the grant, and comes first; give this route a longer prefix or a host name of its own")

@@ -12,7 +12,7 @@ import (
 func (c *compiler) Service(namespace, name string) *corev1.Service {
 	service := c.Cluster.Service(namespace, name)
 	if service != nil {
-		c.found.Add("services", service)
+		c.pendingSources.Add("services", service)
 	}
 	return service
 }
@@ -20,7 +20,7 @@ func (c *compiler) Service(namespace, name string) *corev1.Service {
 func (c *compiler) Namespace(name string) *corev1.Namespace {
 	namespace := c.Cluster.Namespace(name)
 	if namespace != nil {
-		c.found.Add("namespaces", namespace)
+		c.pendingSources.Add("namespaces", namespace)
 	}
 	return namespace
 }
@@ -28,15 +28,15 @@ func (c *compiler) Namespace(name string) *corev1.Namespace {
 func (c *compiler) CABundle(namespace, name string) *corev1.ConfigMap {
 	configMap := c.Cluster.CABundle(namespace, name)
 	if configMap != nil {
-		c.found.Add("configmaps", configMap)
+		c.pendingSources.Add("configmaps", configMap)
 	}
 	return configMap
 }
 
 // keepFound ends the compiling of one object. One that is not served must take no room, since any namespace can name a Gateway.
-func (c *compiler) keepFound(served bool) {
+func (c *compiler) commitSources(served bool) {
 	if served {
-		maps.Copy(c.Sources, c.found)
+		maps.Copy(c.Sources, c.pendingSources)
 	}
-	clear(c.found)
+	clear(c.pendingSources)
 }

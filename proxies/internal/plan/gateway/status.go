@@ -21,7 +21,7 @@ type Status struct {
 // Status returns the Gateway's, given what Read or a policy has against it, and whether its proxies serve the table.
 func (r *Result) Status(invalid error, programmed bool) Status {
 	own := r.parents[0]
-	accepted, unresolved := condition(gatewayv1.GatewayConditionAccepted, problemIn(invalid, gatewayv1.GatewayReasonInvalid), "the Gateway is valid"), r.clientCertificate
+	accepted, unresolved := condition(gatewayv1.GatewayConditionAccepted, asProblem(invalid, gatewayv1.GatewayReasonInvalid), "the Gateway is valid"), r.clientCertificate
 	if unserved := own.unserved(); invalid == nil && unserved != "" {
 		accepted = plan.Condition(accepted.Type, len(r.Web.Listeners) > 0, string(gatewayv1.GatewayReasonListenersNotValid), unserved)
 	}
@@ -45,18 +45,18 @@ func (r *Result) Status(invalid error, programmed bool) Status {
 func (r *Result) Unserved() string { return r.parents[0].unserved() }
 
 // SetAccepted is the message by which a ListenerSet's status is known to be ours, since that names no controller.
-const SetAccepted = "tailbridge has added the listeners to the Gateway"
+const ListenerSetAcceptedMessage = "tailbridge has added the listeners to the Gateway"
 
 // SetStatus returns that of one of the Gateway's ListenerSets.
-func (r *Result) SetStatus(set *gatewayv1.ListenerSet, programmed bool) Status {
+func (r *Result) ListenerSetStatus(set *gatewayv1.ListenerSet, programmed bool) Status {
 	p := r.parents[slices.IndexFunc(r.parents, func(p *parent) bool { return p.Parent == Parent{set.Namespace, set.Name, true} })]
-	refusal := p.notAllowed
-	if refusal == nil && !p.servesAny() {
-		refusal = problemf(gatewayv1.ListenerSetReasonListenersNotValid, "%s", p.unserved())
+	rejection := p.notAllowed
+	if rejection == nil && !p.servesAny() {
+		rejection = problemf(gatewayv1.ListenerSetReasonListenersNotValid, "%s", p.unserved())
 	}
 	return Status{Listeners: p.listenerStatuses(programmed), Conditions: []metav1.Condition{
-		condition(gatewayv1.ListenerSetConditionAccepted, refusal, SetAccepted),
-		condition(gatewayv1.ListenerSetConditionProgrammed, cmp.Or(refusal, pendingUnless(programmed)), "the Gateway serves the listeners"),
+		condition(gatewayv1.ListenerSetConditionAccepted, rejection, ListenerSetAcceptedMessage),
+		condition(gatewayv1.ListenerSetConditionProgrammed, cmp.Or(rejection, pendingUnless(programmed)), "the Gateway serves the listeners"),
 	}}
 }
 
@@ -75,7 +75,7 @@ func (p *parent) unserved() string {
 	var all []string
 	for _, l := range p.listeners {
 		if !l.served {
-			all = append(all, "the listener "+string(l.Name)+" is not served, because "+cmp.Or(l.refusal, l.unresolved).message)
+			all = append(all, "the listener "+string(l.Name)+" is not served, because "+cmp.Or(l.rejection, l.unresolved).message)
 		}
 	}
 	return strings.Join(all, "; ")
@@ -87,10 +87,10 @@ func (p *parent) listenerStatuses(programmed bool) (all []gatewayv1.ListenerStat
 		if l.conflict != nil {
 			unprogrammed, conflicted = l.conflict, plan.Condition(conflicted.Type, true, l.conflict.reason, l.conflict.message)
 		} else if !l.served {
-			unprogrammed = problemf(gatewayv1.ListenerReasonInvalid, "%v", cmp.Or(l.refusal, l.unresolved))
+			unprogrammed = problemf(gatewayv1.ListenerReasonInvalid, "%v", cmp.Or(l.rejection, l.unresolved))
 		}
 		status := gatewayv1.ListenerStatus{Name: l.Name, AttachedRoutes: l.attached, Conditions: []metav1.Condition{
-			condition(gatewayv1.ListenerConditionAccepted, l.refusal, "the listener is valid"), condition(gatewayv1.ListenerConditionProgrammed, unprogrammed, "the listener is served"),
+			condition(gatewayv1.ListenerConditionAccepted, l.rejection, "the listener is valid"), condition(gatewayv1.ListenerConditionProgrammed, unprogrammed, "the listener is served"),
 			condition(gatewayv1.ListenerConditionResolvedRefs, l.unresolved, "all references were found"), conflicted,
 		}}
 		for _, kind := range l.kinds {
@@ -118,5 +118,5 @@ func ClassStatus(class *gatewayv1.GatewayClass) (accepted metav1.Condition, feat
 	for name := range strings.FieldsSeq(supportedFeatures) {
 		features = append(features, gatewayv1.SupportedFeature{Name: gatewayv1.FeatureName(name)})
 	}
-	return condition(gatewayv1.GatewayClassConditionStatusAccepted, problemIn(err, gatewayv1.GatewayClassReasonInvalidParameters), "tailbridge serves the Gateways of this class"), features
+	return condition(gatewayv1.GatewayClassConditionStatusAccepted, asProblem(err, gatewayv1.GatewayClassReasonInvalidParameters), "tailbridge serves the Gateways of this class"), features
 }

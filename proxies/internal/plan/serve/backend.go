@@ -20,19 +20,19 @@ type target struct {
 	port    int32  // the Service's
 	// stated is the protocol that the Service says it speaks there. former is the one that
 	// format 1 and Tailscale's operator choose, and is empty for a backend that they do not serve.
-	stated, former string
+	declared, legacy string
 	// h2c says that the port speaks HTTP/2 without TLS.
 	h2c bool
 	// doubt describes a port that is served as written, and may well not work.
-	doubt string
+	warning string
 }
 
-func findTarget(backend *networkingv1.IngressBackend, around Surroundings) (target, error) {
+func findTarget(backend *networkingv1.IngressBackend, in Surroundings) (target, error) {
 	wanted := backend.Service
 	if wanted == nil {
 		return target{}, fmt.Errorf("its backend is a %s, not a Service", backend.Resource.Kind)
 	}
-	service := around.Backends[wanted.Name]
+	service := in.Backends[wanted.Name]
 	if service == nil {
 		return target{}, fmt.Errorf("the Service %s does not exist", wanted.Name)
 	}
@@ -45,18 +45,18 @@ func findTarget(backend *networkingv1.IngressBackend, around Surroundings) (targ
 	} else if wanted.Port.Name != "" {
 		return target{}, fmt.Errorf("the Service %s has no port named %s", wanted.Name, wanted.Port.Name)
 	}
-	out, external := target{port: port.Port, stated: statedProtocol(port), h2c: AppProtocol(port) == "h2c" || AppProtocol(port) == "grpc"}, service.Spec.Type == corev1.ServiceTypeExternalName
+	out, external := target{port: port.Port, declared: declaredProtocol(port), h2c: AppProtocol(port) == "h2c" || AppProtocol(port) == "grpc"}, service.Spec.Type == corev1.ServiceTypeExternalName
 	if i < 0 && !external && service.Spec.ClusterIP != corev1.ClusterIPNone {
-		out.doubt = fmt.Sprintf("the Service %s has no TCP port %d, so requests for it fail; give the Service's port, not its Pods'", wanted.Name, port.Port)
+		out.warning = fmt.Sprintf("the Service %s has no TCP port %d, so requests for it fail; give the Service's port, not its Pods'", wanted.Name, port.Port)
 	} else if external && (port.TargetPort.StrVal != "" || cmp.Or(port.TargetPort.IntVal, port.Port) != port.Port) {
-		out.doubt = fmt.Sprintf("the targetPort of port %d has no effect on the ExternalName Service %s; give the host's own port", port.Port, wanted.Name)
+		out.warning = fmt.Sprintf("the targetPort of port %d has no effect on the ExternalName Service %s; give the host's own port", port.Port, wanted.Name)
 	}
 	if external && IsOwnHost(api.CanonicalName(service.Spec.ExternalName)) {
 		return target{}, fmt.Errorf("the externalName of the Service %s would lead to the proxy itself or to its node; name another host", wanted.Name)
 	}
-	if out.address = Address(service, port, around.ClusterDomain); !external && service.Spec.ClusterIP != corev1.ClusterIPNone {
-		if out.former = "http"; port.Port == 443 || wanted.Port.Name == "https" {
-			out.former = "https"
+	if out.address = Address(service, port, in.ClusterDomain); !external && service.Spec.ClusterIP != corev1.ClusterIPNone {
+		if out.legacy = "http"; port.Port == 443 || wanted.Port.Name == "https" {
+			out.legacy = "https"
 		}
 	}
 	return out, nil
@@ -87,7 +87,7 @@ func AppProtocol(port corev1.ServicePort) string {
 }
 
 // statedProtocol reads a port's appProtocol, and then its name, its targetPort's name and its number.
-func statedProtocol(port corev1.ServicePort) string {
+func declaredProtocol(port corev1.ServicePort) string {
 	switch AppProtocol(port) {
 	case "https", "wss", "tls", "grpcs":
 		return "https"

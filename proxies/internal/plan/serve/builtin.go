@@ -13,13 +13,13 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-type tableKey struct {
+type pathKey struct {
 	path  string
 	exact bool
 }
 
 // canonical drops the final slash of a prefix, which the Ingress specification ignores.
-func (k tableKey) canonical() tableKey {
+func (k pathKey) canonical() pathKey {
 	if !k.exact {
 		k.path = cmp.Or(strings.TrimRight(k.path, "/"), "/")
 	}
@@ -47,7 +47,7 @@ func listeners(intent api.IngressIntent) (all []proxyconfig.Listener) {
 
 // routes puts the longest path first, and an Exact one before a prefix.
 func (r Routes) routes() (all []proxyconfig.Route) {
-	for _, key := range slices.SortedFunc(maps.Keys(r.table), func(a, b tableKey) int {
+	for _, key := range slices.SortedFunc(maps.Keys(r.table), func(a, b pathKey) int {
 		return cmp.Or(cmp.Compare(len(b.path), len(a.path)), cmp.Compare(a.path, b.path), cmp.Compare(fmt.Sprint(b.exact), fmt.Sprint(a.exact)))
 	}) {
 		all = append(all, proxyconfig.Route{Path: key.path, Exact: key.exact, Backend: r.table[key]})

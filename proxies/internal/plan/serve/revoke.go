@@ -16,15 +16,15 @@ import (
 
 // revoked returns whether a path of a config, which cannot ask callers for a grant, must be taken out.
 func revoked(ingress *networkingv1.Ingress, backends Backends) func(path string) bool {
-	limited, lost := table.LimitOf(ingress).IsSet(), lostBackend(ingress, backends)
-	return func(path string) bool { return limited || lost(path) }
+	limited, isDeleted := table.LimitOf(ingress).IsSet(), backendDeleted(ingress, backends)
+	return func(path string) bool { return limited || isDeleted(path) }
 }
 
 // lostBackend returns whether a path has only backends whose Service no longer exists. Such a cluster IP may pass to another.
-func lostBackend(ingress *networkingv1.Ingress, backends Backends) func(path string) bool {
-	exists := map[tableKey]bool{} // whether any of a path's backends does
+func backendDeleted(ingress *networkingv1.Ingress, backends Backends) func(path string) bool {
+	exists := map[pathKey]bool{} // whether any of a path's backends does
 	note := func(path string, backend *networkingv1.IngressBackend) {
-		if key := (tableKey{path: path}).canonical(); backend != nil && backend.Service != nil {
+		if key := (pathKey{path: path}).canonical(); backend != nil && backend.Service != nil {
 			exists[key] = exists[key] || backends[backend.Service.Name] != nil
 		}
 	}
@@ -37,7 +37,7 @@ func lostBackend(ingress *networkingv1.Ingress, backends Backends) func(path str
 		}
 	}
 	return func(path string) bool {
-		found, named := exists[tableKey{path: path}.canonical()]
+		found, named := exists[pathKey{path: path}.canonical()]
 		return named && !found
 	}
 }

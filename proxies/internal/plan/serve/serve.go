@@ -34,12 +34,12 @@ type Routes struct {
 	Notes    []Note
 
 	// table has the same routes for the built-in proxy, with an Exact path apart from a Prefix of the same text.
-	table map[tableKey]string
+	table map[pathKey]string
 	// byHost has those of an Ingress with own domains, by the host of their rules.
 	byHost     map[string][]proxyconfig.Route
 	needsTable bool
 	// former has the paths that format 1 and Tailscale's operator would serve.
-	former map[string]bool
+	legacy map[string]bool
 }
 
 // Backends are the Services that one Ingress refers to and that exist, by name. A headless one has the
@@ -57,48 +57,48 @@ type Surroundings struct {
 }
 
 // Resolve looks up an Ingress's backends. One that cannot be used is left out, with a note.
-func Resolve(ingress *networkingv1.Ingress, intent api.IngressIntent, around Surroundings) Routes {
-	routes := Routes{Backends: map[string]string{}, table: map[tableKey]string{}, former: map[string]bool{}, needsTable: NeedsTable(intent)}
+func Resolve(ingress *networkingv1.Ingress, intent api.IngressIntent, in Surroundings) Routes {
+	routes := Routes{Backends: map[string]string{}, table: map[pathKey]string{}, legacy: map[string]bool{}, needsTable: NeedsTable(intent)}
 	if backend := ingress.Spec.DefaultBackend; backend != nil {
-		routes.mount(tableKey{path: "/"}, backend, true, ingress, intent, around)
+		routes.addPath(pathKey{path: "/"}, backend, true, ingress, intent, in)
 	}
 	// Of two rules for one path the later is served, but a rule for another spelling of the name never displaces one for the TLS host.
-	var spelledOtherwise, asWritten []networkingv1.HTTPIngressPath
+	var forAliases, forHost []networkingv1.HTTPIngressPath
 	for _, rule := range ingress.Spec.Rules {
 		switch {
-		case rule.Host != "" && !intent.IsOwnName(rule.Host, around.Zones) && intent.OwnDomains:
-		case rule.Host != "" && !intent.IsOwnName(rule.Host, around.Zones):
+		case rule.Host != "" && !intent.IsOwnName(rule.Host, in.Zones) && intent.OwnDomains:
+		case rule.Host != "" && !intent.IsOwnName(rule.Host, in.Zones):
 			routes.note(invalidBackend, "the rule for host %q is ignored, because the Ingress has the name %s; leave its host out, make it the first TLS host, or set the annotation %s", rule.Host, intent.Hostname, api.AnnotationOwnDomains)
 		case rule.HTTP == nil:
 		case rule.Host == "" || api.CanonicalName(rule.Host) == api.CanonicalName(intent.Host):
-			asWritten = append(asWritten, rule.HTTP.Paths...)
+			forHost = append(forHost, rule.HTTP.Paths...)
 		default:
-			spelledOtherwise = append(spelledOtherwise, rule.HTTP.Paths...)
+			forAliases = append(forAliases, rule.HTTP.Paths...)
 		}
 	}
-	ruled := map[tableKey]string{} // the URLs of the paths that rules have
-	for i, path := range slices.Concat(spelledOtherwise, asWritten) {
+	urlByPath := map[pathKey]string{} // the URLs of the paths that rules have
+	for i, path := range slices.Concat(forAliases, forHost) {
 		at := cmp.Or(path.Path, "/")
-		key := tableKey{path: at, exact: path.PathType != nil && *path.PathType == networkingv1.PathTypeExact}
-		if key.exact && !around.Builtin {
+		key := pathKey{path: at, exact: path.PathType != nil && *path.PathType == networkingv1.PathTypeExact}
+		if key.exact && !in.Builtin {
 			routes.note("UnsupportedPathTypeExact", "path %.100q is matched as a prefix, since Tailscale's image has no exact match; use the pathType Prefix, or a ProxyClass with the runtime builtin", at)
 		}
 		if strings.ContainsAny(at, "*(") {
 			routes.note(invalidBackend, "path %.100q is matched letter for letter, since the proxy has no patterns; write a prefix", at)
 		}
-		if !routes.mount(key, &path.Backend, i >= len(spelledOtherwise), ingress, intent, around) {
+		if !routes.addPath(key, &path.Backend, i >= len(forAliases), ingress, intent, in) {
 			continue
 		}
-		if key.exact = key.exact && around.Builtin; around.Builtin {
+		if key.exact = key.exact && in.Builtin; in.Builtin {
 			key = key.canonical()
 		}
-		if earlier := ruled[key]; earlier != "" && earlier != routes.Backends[at] {
+		if earlier := urlByPath[key]; earlier != "" && earlier != routes.Backends[at] {
 			routes.note(invalidBackend, "path %.100q has several backends, and only one is served; remove the others", at)
 		}
-		ruled[key] = routes.Backends[at]
+		urlByPath[key] = routes.Backends[at]
 	}
 	if intent.OwnDomains {
-		routes.resolveOwnDomains(ingress, intent, around)
+		routes.resolveOwnDomains(ingress, intent, in)
 	}
 	return routes
 }
@@ -113,9 +113,9 @@ func (r *Routes) note(event, format string, args ...any) {
 }
 
 // mount reports whether the path is served. formerRule says that format 1 would not have ignored its rule.
-func (r *Routes) mount(key tableKey, backend *networkingv1.IngressBackend, formerRule bool, ingress *networkingv1.Ingress, intent api.IngressIntent, around Surroundings) bool {
+func (r *Routes) addPath(key pathKey, backend *networkingv1.IngressBackend, legacyRule bool, ingress *networkingv1.Ingress, intent api.IngressIntent, in Surroundings) bool {
 	path := key.path
-	target, err := findTarget(backend, around)
+	target, err := findTarget(backend, in)
 	if err != nil {
 		r.note(invalidBackend, "path %.100q is not served: %v", path, err)
 		return false
@@ -124,23 +124,23 @@ func (r *Routes) mount(key tableKey, backend *networkingv1.IngressBackend, forme
 		r.note(invalidBackend, "only the first %d paths are served", maxPaths)
 		return false
 	}
-	if former := formerRule && target.former != ""; former {
-		r.former[path] = true
-	} else if r.former[path] && IsTakenOver(ingress) {
+	if legacy := legacyRule && target.legacy != ""; legacy {
+		r.legacy[path] = true
+	} else if r.legacy[path] && IsTakenOver(ingress) {
 		r.note(invalidBackend, "path %.100q keeps the backend that it had before the upgrade; remove that one to have the Service %s serve it", path, backend.Service.Name)
 		return false
 	}
-	if target.doubt != "" {
-		r.note(invalidBackend, "%s", target.doubt)
+	if target.warning != "" {
+		r.note(invalidBackend, "%s", target.warning)
 	}
-	protocol := target.stated
+	protocol := target.declared
 	switch {
 	case intent.BackendProtocol == "http" || intent.BackendProtocol == "https":
 		protocol = intent.BackendProtocol
-	case intent.BackendProtocol == "" && IsTakenOver(ingress) && formerRule && target.former != "" && target.former != protocol:
+	case intent.BackendProtocol == "" && IsTakenOver(ingress) && legacyRule && target.legacy != "" && target.legacy != protocol:
 		r.note("BackendProtocolKept", "the Service %s keeps getting %s on port %d, as before the upgrade, although it says %s; set the annotation %s to \"auto\" to follow it, or to %[2]q",
-			backend.Service.Name, target.former, target.port, target.stated, api.AnnotationBackendProtocol)
-		protocol = target.former
+			backend.Service.Name, target.legacy, target.port, target.declared, api.AnnotationBackendProtocol)
+		protocol = target.legacy
 	}
 	// tailscaled strips the mount point, without its final slash, from a request. The URL puts exactly that back.
 	address := url.URL{Scheme: strings.Replace(protocol, "https", "https+insecure", 1), Host: target.address, Path: cmp.Or(strings.TrimSuffix(path, "/"), "/")}

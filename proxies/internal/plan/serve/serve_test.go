@@ -23,7 +23,7 @@ func decode[T corev1.Service | networkingv1.Ingress](t *testing.T, text string) 
 }
 
 func surroundings(t *testing.T) Surroundings {
-	around := Surroundings{Backends: Backends{}, ClusterDomain: "cluster.local", Zones: []string{"tail.example"}}
+	in := Surroundings{Backends: Backends{}, ClusterDomain: "cluster.local", Zones: []string{"tail.example"}}
 	for name, spec := range map[string]string{
 		"web":      "clusterIP: 10.0.0.1, ports: [{port: 80}, {name: https, port: 8443}]",
 		"six":      "clusterIP: 'fd00::1', ports: [{port: 80}, {port: 443}]",
@@ -32,9 +32,9 @@ func surroundings(t *testing.T) Surroundings {
 		"loop":     "type: ExternalName, externalName: localhost",
 		"metadata": "type: ExternalName, externalName: 169.254.0.1",
 	} {
-		around.Backends[name] = decode[corev1.Service](t, fmt.Sprintf("{metadata: {name: %s, namespace: shop}, spec: {%s}}", name, spec))
+		in.Backends[name] = decode[corev1.Service](t, fmt.Sprintf("{metadata: {name: %s, namespace: shop}, spec: {%s}}", name, spec))
 	}
-	return around
+	return in
 }
 
 // released is the metadata of an Ingress that format 1 served.

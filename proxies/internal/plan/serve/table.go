@@ -28,7 +28,7 @@ func NeedsTable(intent api.IngressIntent) bool {
 }
 
 // resolveOwnDomains resolves the rules of each host apart. Those without a host are for all, and the rest of Routes is for the tailnet name.
-func (r *Routes) resolveOwnDomains(ingress *networkingv1.Ingress, intent api.IngressIntent, around Surroundings) {
+func (r *Routes) resolveOwnDomains(ingress *networkingv1.Ingress, intent api.IngressIntent, in Surroundings) {
 	rules := map[string][]networkingv1.IngressRule{}
 	for _, rule := range ingress.Spec.Rules {
 		if host := api.CanonicalName(rule.Host); host != intent.Hostname {
@@ -45,7 +45,7 @@ func (r *Routes) resolveOwnDomains(ingress *networkingv1.Ingress, intent api.Ing
 		if host == "" {
 			only.Spec.DefaultBackend = ingress.Spec.DefaultBackend
 		}
-		routes := Resolve(only, intent, around)
+		routes := Resolve(only, intent, in)
 		r.byHost[host], r.Services = routes.routes(), append(r.Services, routes.Services...)
 		for _, note := range routes.Notes {
 			r.note(note.Event, "%s", note.Text)
@@ -57,7 +57,7 @@ func (r *Routes) resolveOwnDomains(ingress *networkingv1.Ingress, intent api.Ing
 func Certificates(ingress *networkingv1.Ingress, in table.Inputs, timer *plan.Timer) *table.Certificates {
 	certificates := table.NewCertificates(in.Source, in.Secret, timer)
 	for _, tls := range ingress.Spec.TLS {
-		certificates.Require(ingress.Namespace, tls.SecretName, tls.Hosts...)
+		certificates.RequireHosts(ingress.Namespace, tls.SecretName, tls.Hosts...)
 	}
 	return certificates
 }
@@ -72,7 +72,7 @@ func (r Routes) Table(ingress *networkingv1.Ingress, intent api.IngressIntent, c
 			}
 			return routes
 		}
-		on(proxyconfig.OwnName, web.Routes)
+		on(proxyconfig.TailnetName, web.Routes)
 		for _, host := range slices.Sorted(maps.Keys(r.byHost)) {
 			web.Routes = append(web.Routes, on(host, r.byHost[host])...)
 		}
@@ -87,7 +87,7 @@ func (r Routes) Table(ingress *networkingv1.Ingress, intent api.IngressIntent, c
 		}
 		for _, host := range slices.Sorted(maps.Keys(r.byHost)) {
 			if !intent.PlainHTTP {
-				certificates.Expect(host, web.Listeners[0].Certificates, "spec.tls")
+				certificates.CheckHost(host, web.Listeners[0].Certificates, "spec.tls")
 			}
 		}
 	}
@@ -108,8 +108,8 @@ func TableRef(ingress *networkingv1.Ingress, intent api.IngressIntent, name stri
 
 // RevokeTable takes the revoked paths out of a stored table, and adds the limit that the Ingress has now.
 func RevokeTable(web *proxyconfig.Web, ingress *networkingv1.Ingress, backends Backends) {
-	lost, limit := lostBackend(ingress, backends), table.LimitOf(ingress)
-	web.Routes = slices.DeleteFunc(web.Routes, func(route proxyconfig.Route) bool { return lost(route.Path) })
+	isDeleted, limit := backendDeleted(ingress, backends), table.LimitOf(ingress)
+	web.Routes = slices.DeleteFunc(web.Routes, func(route proxyconfig.Route) bool { return isDeleted(route.Path) })
 	for i := range web.Routes {
 		limit.Apply(&web.Routes[i])
 	}

@@ -54,7 +54,7 @@ func NewCertificates(source Source, stored *corev1.Secret, timer *plan.Timer) *C
 }
 
 // Require keeps a Secret's certificate from being replaced by one that lacks any of these hosts. Call it before Add.
-func (c *Certificates) Require(namespace, name string, hosts ...string) {
+func (c *Certificates) RequireHosts(namespace, name string, hosts ...string) {
 	c.hosts[namespace+"/"+name] = append(c.hosts[namespace+"/"+name], hosts...)
 }
 
@@ -77,7 +77,7 @@ func (c *Certificates) Add(namespace, name string) (key string, err error) {
 func (c *Certificates) add(namespace, name string) error {
 	key := namespace + "/" + name
 	if !c.source.ReadsCertificatesIn(namespace) {
-		return notListed("Secret", namespace, name)
+		return namespaceNotListed("Secret", namespace, name)
 	}
 	pair, leaf, err := c.read(c.source.TLSSecret(namespace, name))
 	last, lastLeaf := c.last(key)
@@ -107,7 +107,7 @@ func (c *Certificates) add(namespace, name string) error {
 }
 
 // Expect reports an own domain for which none of these key pairs is valid. field is where its Secret should be named.
-func (c *Certificates) Expect(host string, keys []string, field string) {
+func (c *Certificates) CheckHost(host string, keys []string, field string) {
 	isOwnDomain := strings.Contains(host, ".") && !isUnder(host, []string{api.DefaultZone})
 	if isOwnDomain && !slices.ContainsFunc(keys, func(key string) bool { return covers(c.leaves[key], host) }) {
 		c.unusable = append(c.unusable, fmt.Sprintf("no certificate is valid for %s; name a Secret that has one in %s", host, field))
@@ -150,7 +150,7 @@ func (c *Certificates) last(key string) (proxyconfig.KeyPair, *x509.Certificate)
 // CAs returns the certificates in a ConfigMap's ca.crt.
 func (c *Certificates) CAs(namespace, name string) (string, error) {
 	if !c.source.ReadsCertificatesIn(namespace) {
-		return "", notListed("ConfigMap", namespace, name)
+		return "", namespaceNotListed("ConfigMap", namespace, name)
 	}
 	configMap := c.source.CABundle(namespace, name)
 	if configMap == nil {
@@ -163,7 +163,7 @@ func (c *Certificates) CAs(namespace, name string) (string, error) {
 	return bundle + "\n", nil
 }
 
-func notListed(kind, namespace, name string) error {
+func namespaceNotListed(kind, namespace, name string) error {
 	return fmt.Errorf("the operator may not read the %s %s/%s; add %[2]s to the chart's certificateNamespaces", kind, namespace, name)
 }
 

@@ -36,7 +36,7 @@ type Servers struct {
 	Names    []string
 }
 
-func portOf(listener proxyconfig.Listener) corev1.ServicePort {
+func servicePort(listener proxyconfig.Listener) corev1.ServicePort {
 	port := corev1.ServicePort{Port: int32(listener.Port), Protocol: corev1.ProtocolTCP, TargetPort: intstr.FromInt32(int32(listener.PodPort))}
 	if listener.Protocol == proxyconfig.UDP {
 		port.Protocol = corev1.ProtocolUDP
@@ -50,7 +50,7 @@ func assignPodPorts(parent api.Ref, in Inputs, web *proxyconfig.Web) map[string]
 	stored, assigned := SummaryOf(in.Secret).PodPorts, map[string]uint16{}
 	used := sets.New(slices.Collect(maps.Values(stored))...)
 	for i, listener := range web.Listeners {
-		key := fmt.Sprint(listener.Port, "/", portOf(listener).Protocol)
+		key := fmt.Sprint(listener.Port, "/", servicePort(listener).Protocol)
 		if kept := stored[key]; kept != 0 && !in.TakenPort(kept) {
 			assigned[key] = kept
 		}
@@ -66,14 +66,14 @@ func assignPodPorts(parent api.Ref, in Inputs, web *proxyconfig.Web) map[string]
 	return assigned
 }
 
-func (p *Plan) publish(parent *workload.Inputs, in Inputs, web *proxyconfig.Web, servers Servers) {
+func (p *Plan) addServices(parent *workload.Inputs, in Inputs, web *proxyconfig.Web, servers Servers) {
 	var ports []corev1.ServicePort
 	hosts := sets.New[string]()
 	for _, listener := range web.Listeners {
 		if hosts.Insert(listener.Host); listener.PodPort == 0 {
 			p.Notes = []string{fmt.Sprintf("Pods can reach only %d of the ports", maxPorts)}
-		} else if !slices.Contains(ports, portOf(listener)) {
-			ports = append(ports, portOf(listener))
+		} else if !slices.Contains(ports, servicePort(listener)) {
+			ports = append(ports, servicePort(listener))
 		}
 	}
 	for _, route := range web.Routes {
@@ -84,14 +84,14 @@ func (p *Plan) publish(parent *workload.Inputs, in Inputs, web *proxyconfig.Web,
 	if servers.Selector == nil || ports == nil {
 		return
 	}
-	own := p.publishable(sets.List(hosts.Delete("", proxyconfig.OwnName).Delete(servers.Names...)), in)
+	ownDomains := p.recordNames(sets.List(hosts.Delete("", proxyconfig.TailnetName).Delete(servers.Names...)), in)
 	serviceName := func(host string) string { return parent.Parent.ChildName() + "-" + api.Digest([]byte(host))[:8] }
-	room := maxRecords - len(p.RemoveServices)
-	var surplus []string
-	for _, host := range slices.Concat(servers.Names, own) {
+	recordsLeft := maxRecords - len(p.RemoveServices)
+	var overLimit []string
+	for _, host := range slices.Concat(servers.Names, ownDomains) {
 		if parent.Service(serviceName(host)) == nil {
-			if room--; room < 0 && !slices.Contains(servers.Names, host) {
-				surplus = append(surplus, host)
+			if recordsLeft--; recordsLeft < 0 && !slices.Contains(servers.Names, host) {
+				overLimit = append(overLimit, host)
 				continue
 			}
 		}
@@ -102,14 +102,14 @@ func (p *Plan) publish(parent *workload.Inputs, in Inputs, web *proxyconfig.Web,
 		want.Labels[api.LabelServiceType] = api.ServiceTypeInCluster
 		p.Services = append(p.Services, &workload.ProxyService{Want: want, Record: host})
 	}
-	p.noteUnpublished(surplus, fmt.Sprintf("one object has at most %d records", maxRecords))
+	p.noteNoRecord(overLimit, fmt.Sprintf("one object has at most %d records", maxRecords))
 	p.RemoveServices = slices.DeleteFunc(p.RemoveServices, func(live *corev1.Service) bool {
 		return slices.ContainsFunc(p.Services, func(wanted *workload.ProxyService) bool { return wanted.Want.Name == live.Name })
 	})
 }
 
 // publishable leaves out the names of a tailnet, even under a listed domain: no route may take a machine's.
-func (p *Plan) publishable(hosts []string, in Inputs) (names []string) {
+func (p *Plan) recordNames(hosts []string, in Inputs) (names []string) {
 	var wildcards, unlisted []string
 	for _, host := range hosts {
 		switch {
@@ -123,12 +123,12 @@ func (p *Plan) publishable(hosts []string, in Inputs) (names []string) {
 			unlisted = append(unlisted, host)
 		}
 	}
-	p.noteUnpublished(wildcards, "the nameserver has no wildcards; list each name in a route")
-	p.noteUnpublished(unlisted, "an administrator must first list the domain in the DNSConfig's spec.nameserver.domains")
+	p.noteNoRecord(wildcards, "the nameserver has no wildcards; list each name in a route")
+	p.noteNoRecord(unlisted, "an administrator must first list the domain in the DNSConfig's spec.nameserver.domains")
 	return names
 }
 
-func (p *Plan) noteUnpublished(hosts []string, why string) {
+func (p *Plan) noteNoRecord(hosts []string, why string) {
 	if len(hosts) > 0 {
 		p.Notes = append(p.Notes, fmt.Sprintf("Pods get no record for %.300s, because %s", strings.Join(hosts, ", "), why))
 	}

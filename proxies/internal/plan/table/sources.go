@@ -28,7 +28,7 @@ func (s Sources) Add(resource string, object metav1.Object) {
 }
 
 // behind returns the objects of an earlier table that are now missing or older.
-func (s Sources) behind(before Sources) (objects []Object) {
+func (s Sources) missingOrOlder(before Sources) (objects []Object) {
 	for _, key := range slices.Sorted(maps.Keys(before)) {
 		if generation, has := s[key]; has && generation >= before[key] {
 			continue

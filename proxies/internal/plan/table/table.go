@@ -79,8 +79,8 @@ type Table struct {
 // Fits reports whether a table has room in its Secret.
 func (t Table) Fits() bool {
 	web, others := plan.Encode(t.Web), plan.Encode(t.Sources)
-	room := maxSize - len(plan.Encode(t.Certificates.pairs))
-	return len(web)+len(others) <= room || len(proxyconfig.Compress(web))+len(proxyconfig.Compress(others)) <= room
+	bytesLeft := maxSize - len(plan.Encode(t.Certificates.pairs))
+	return len(web)+len(others) <= bytesLeft || len(proxyconfig.Compress(web))+len(proxyconfig.Compress(others)) <= bytesLeft
 }
 
 // Plan is what to write for one parent's table.
@@ -110,7 +110,7 @@ func Keep(parent *workload.Inputs, in Inputs, t Table, inCluster bool, servers S
 	}
 	if inCluster {
 		summary.PodPorts = assignPodPorts(parent.Parent, in, t.Web)
-		out.publish(parent, in, t.Web, servers)
+		out.addServices(parent, in, t.Web, servers)
 	}
 	out.Secret = &corev1.Secret{ObjectMeta: parent.Parent.Child(parent.Settings.Namespace, SecretName(parent.Parent))}
 	out.Secret.Labels[api.LabelSecretType], out.Secret.Annotations[AnnotationSummary] = api.SecretTypeRoutes, string(plan.Encode(summary))
@@ -126,7 +126,7 @@ func Keep(parent *workload.Inputs, in Inputs, t Table, inCluster bool, servers S
 	if !bytes.Equal(out.Secret.Data[sourcesKey], stored[sourcesKey]) {
 		var before Sources
 		_ = json.Unmarshal(proxyconfig.Decompress(stored[sourcesKey]), &before) // a damaged list raises no doubt
-		out.Doubts = t.Sources.behind(before)
+		out.Doubts = t.Sources.missingOrOlder(before)
 	}
 	return out
 }
