@@ -88,9 +88,7 @@ func (p *proxy) addEgress(wanted wantedSockets, tcp map[uint16]egressPort, targe
 		name := fmt.Sprint("TCP port ", port.MatchPort, " of the Pod")
 		if strings.EqualFold(port.Protocol, "udp") {
 			name = fmt.Sprint("UDP port ", port.MatchPort, " of the Pod to ", targets, " port ", port.TargetPort)
-			wanted[name] = p.forwardPackets(
-				func() (net.PacketConn, error) { return net.ListenPacket("udp", podPort(port.MatchPort)) },
-				func() (net.Conn, error) { return p.node.dial("udp", targets, port.TargetPort, false) })
+			wanted[name] = p.forwardPodPackets(port.MatchPort, func() (net.Conn, error) { return p.node.dial("udp", targets, port.TargetPort, false) })
 		} else {
 			tcp[port.MatchPort] = egressPort{targets, port.TargetPort}
 			wanted[name] = listenOnPod(port.MatchPort, func(conn net.Conn) {

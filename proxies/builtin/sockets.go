@@ -22,7 +22,9 @@ type sockets struct {
 }
 
 // wantedSockets say how to open each.
-type wantedSockets map[string]func() (io.Closer, error)
+type wantedSockets map[string]openSocket
+
+type openSocket func() (io.Closer, error)
 
 // sync returns the errors of those that could not be opened, by name. Closing a TCP socket leaves its connections open.
 func (s *sockets) sync(wanted wantedSockets) map[string]error {
@@ -48,7 +50,7 @@ func (s *sockets) sync(wanted wantedSockets) map[string]error {
 
 func podPort(port uint16) string { return ":" + strconv.Itoa(int(port)) }
 
-func listenOnPod(port uint16, handle func(net.Conn)) func() (io.Closer, error) {
+func listenOnPod(port uint16, handle func(net.Conn)) openSocket {
 	return func() (io.Closer, error) {
 		listener, err := net.Listen("tcp", podPort(port))
 		if err == nil {
@@ -58,7 +60,7 @@ func listenOnPod(port uint16, handle func(net.Conn)) func() (io.Closer, error) {
 	}
 }
 
-func (p *proxy) forwardPackets(listen func() (net.PacketConn, error), dial relay.Dial) func() (io.Closer, error) {
+func (p *proxy) forwardPackets(listen func() (net.PacketConn, error), dial relay.Dial) openSocket {
 	return func() (io.Closer, error) {
 		conn, err := listen()
 		if err == nil {
@@ -66,6 +68,10 @@ func (p *proxy) forwardPackets(listen func() (net.PacketConn, error), dial relay
 		}
 		return conn, err
 	}
+}
+
+func (p *proxy) forwardPodPackets(port uint16, dial relay.Dial) openSocket {
+	return p.forwardPackets(func() (net.PacketConn, error) { return net.ListenPacket("udp", podPort(port)) }, dial)
 }
 
 // addSiteSockets adds those for the traffic that does not pass through the hooks.
@@ -119,7 +125,7 @@ func (p *proxy) addServiceSockets(wanted wantedSockets, current *sites, name str
 func (p *proxy) addPodSocket(wanted wantedSockets, port uint16, siteName string, info web.ConnInfo) {
 	name := fmt.Sprint(" port ", port, " of the Pod, for port ", info.Port, " of ", siteName, ",")
 	if info.UDP {
-		wanted["UDP"+name] = p.forwardPackets(func() (net.PacketConn, error) { return net.ListenPacket("udp", podPort(port)) }, p.dialUDPRoute(info))
+		wanted["UDP"+name] = p.forwardPodPackets(port, p.dialUDPRoute(info))
 		return
 	}
 	wanted["TCP"+name] = listenOnPod(port, func(conn net.Conn) {

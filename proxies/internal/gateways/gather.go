@@ -42,12 +42,12 @@ type Client struct {
 // New prepares the caches that a Client needs.
 func New(op *subsys.Operator, settings *plan.Settings, client *workloads.Client) *Client {
 	c := &Client{op: op, settings: settings, workloads: client, refresh: map[string]func(context.Context, table.Object) error{}, deleted: cache.NewExpiring()}
-	addSource(c, "services", op.Services)
-	addSource(c, "namespaces", op.Namespaces)
-	addSource(c, "configmaps", op.CABundles)
-	addSource(c, "listenersets", op.ListenerSets)
-	addSource(c, "referencegrants", op.ReferenceGrants)
-	addSource(c, "backendtlspolicies", op.BackendTLSPolicies)
+	addSource(c, gateway.ResourceServices, op.Services)
+	addSource(c, gateway.ResourceNamespaces, op.Namespaces)
+	addSource(c, gateway.ResourceConfigMaps, op.CABundles)
+	addSource(c, gateway.ResourceListenerSets, op.ListenerSets)
+	addSource(c, gateway.ResourceReferenceGrants, op.ReferenceGrants)
+	addSource(c, gateway.ResourceBackendTLSPolicies, op.BackendTLSPolicies)
 	addRoutes(c, op.HTTPRoutes, gateway.KindHTTPRoute, gateway.FromHTTP)
 	addRoutes(c, op.GRPCRoutes, gateway.KindGRPCRoute, gateway.FromGRPC)
 	addRoutes(c, op.TLSRoutes, gateway.KindTLSRoute, gateway.FromTLS)

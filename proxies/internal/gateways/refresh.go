@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tailbridge/tailbridge/proxies/internal/plan/gateway"
 	"github.com/tailbridge/tailbridge/proxies/internal/plan/table"
 	"github.com/tailbridge/tailbridge/proxies/internal/workloads"
 	"github.com/tailbridge/tailbridge/subsys"
@@ -42,7 +43,7 @@ func (c *Client) AddEvidence(refresher *workloads.Refresher, objects []table.Obj
 
 // mayRead is false for an object that the operator has no right to read. The right to read ConfigMaps is deleted with their namespace.
 func (c *Client) mayRead(object table.Object) bool {
-	if object.Resource != "configmaps" {
+	if object.Resource != gateway.ResourceConfigMaps {
 		return object.Namespace == "" || c.op.Serves(object.Namespace)
 	}
 	namespace, exists := c.op.Namespaces.Get("", object.Namespace)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -66,7 +65,7 @@ func addRoutes[T subsys.Object](c *Client, store *subsys.Store[T], kind string, 
 		return err
 	}
 	c.routes = append(c.routes, k)
-	addSource(c, strings.ToLower(kind)+"s", store)
+	addSource(c, gateway.RouteResource(kind), store)
 }
 
 // onEdit calls listener with both versions of an object, and says whether more than its status has changed.

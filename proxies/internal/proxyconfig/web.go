@@ -196,8 +196,11 @@ func CompilePattern(pattern string) (*regexp.Regexp, error) {
 	if _, err := regexp.Compile(pattern); err != nil {
 		return nil, err
 	}
-	return regexp.Compile(`^(?:` + pattern + `)$`)
+	return regexp.Compile(AnchorPattern(pattern))
 }
+
+// AnchorPattern makes a regular expression match only a whole string.
+func AnchorPattern(pattern string) string { return `^(?:` + pattern + `)$` }
 
 // HostMatches reports whether a host name, which may be a wildcard itself, is among those that a pattern as in Listener.Host stands for.
 func HostMatches(pattern, host string) bool {

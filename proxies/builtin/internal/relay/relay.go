@@ -165,9 +165,11 @@ func AddressOf(endpoint net.Addr) netip.AddrPort {
 	return address
 }
 
+type halfCloser interface{ CloseWrite() error }
+
 // CloseWrite ends the direction towards the caller.
 func (c *Conn) CloseWrite() error {
-	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+	if half, ok := c.Conn.(halfCloser); ok {
 		return half.CloseWrite()
 	}
 	return errors.ErrUnsupported

@@ -63,7 +63,7 @@ func (r *Relay) copyNext(to, from net.Conn, small []byte, ended func()) {
 		go r.copyNext(to, from, small, ended)
 		return
 	}
-	if half, canHalfClose := to.(interface{ CloseWrite() error }); !errors.Is(err, io.EOF) || !canHalfClose || half.CloseWrite() != nil {
+	if half, canHalfClose := to.(halfCloser); !errors.Is(err, io.EOF) || !canHalfClose || half.CloseWrite() != nil {
 		reset(to)
 		reset(from)
 	}

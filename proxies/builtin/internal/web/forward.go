@@ -104,11 +104,19 @@ func (s *Server) forward(w http.ResponseWriter, r *http.Request, e exchange, bac
 }
 
 func (s *Server) transportTo(backend *proxyconfig.Backend, table *Table, r *http.Request) *http.Transport {
-	scheme, _, _ := strings.Cut(backend.URL, "://")
-	return s.transports.choose(scheme, table.backendTLS[backend.TLS], r)
+	return s.transports.choose(schemeOf(backend.URL), table.backendTLS[backend.TLS], r)
 }
 
 func setBackendURL(out *http.Request, backend *proxyconfig.Backend) {
-	scheme, address, _ := strings.Cut(backend.URL, "://")
-	out.URL.Scheme, out.URL.Host = strings.Replace(scheme, "h2c", "http", 1), address
+	out.URL.Scheme, out.URL.Host = strings.Replace(schemeOf(backend.URL), "h2c", "http", 1), addressOf(backend.URL)
+}
+
+func schemeOf(backendURL string) string {
+	scheme, _, _ := strings.Cut(backendURL, "://")
+	return scheme
+}
+
+func addressOf(backendURL string) string {
+	_, address, _ := strings.Cut(backendURL, "://")
+	return address
 }

@@ -61,7 +61,7 @@ type Dependencies struct {
 	// Join copies between a backend and a connection that was given to Serve, which is read and written through via.
 	Join        func(served, via, backend net.Conn)
 	Certificate func(ctx context.Context, name string) (*tls.Certificate, error)
-	Dial        func(ctx context.Context, network, address string) (net.Conn, error)
+	Dial        dialFunc
 	DialFailed  func(error)
 }
 

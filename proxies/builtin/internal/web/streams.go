@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strings"
 
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
@@ -64,9 +63,4 @@ func (s *Server) DialUDP(info ConnInfo) (net.Conn, error) {
 		}
 	}
 	return nil, errNoRoute
-}
-
-func addressOf(backend string) string {
-	_, address, _ := strings.Cut(backend, "://")
-	return address
 }

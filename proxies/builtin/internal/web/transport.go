@@ -18,13 +18,15 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
+type dialFunc func(ctx context.Context, network, address string) (net.Conn, error)
+
 // A transportSet has one transport for each way to speak to a backend.
 type transportSet struct {
-	dialOnce        func(ctx context.Context, network, address string) (net.Conn, error)
+	dialOnce        dialFunc
 	negotiated, h2c *http.Transport
 }
 
-func newTransportSet(dial func(ctx context.Context, network, address string) (net.Conn, error)) *transportSet {
+func newTransportSet(dial dialFunc) *transportSet {
 	t := &transportSet{dialOnce: dial}
 	// As in Tailscale's image: a Service is reached by its cluster IP, for which no backend has a certificate.
 	t.negotiated, t.h2c = t.newTransport(&tls.Config{InsecureSkipVerify: true}), t.newTransport(nil)

@@ -34,7 +34,7 @@ func (c *compiler) addRoute(route Route) *routeCompiler {
 	}
 	r.invalid = r.addEntries(r.compile(), hosts)
 	r.end = len(c.Web.Routes)
-	c.pendingSources.Add(strings.ToLower(route.Kind)+"s", route)
+	c.pendingSources.Add(RouteResource(route.Kind), route)
 	c.commitSources(r.end > r.first)
 	if len(r.dropped) > 0 && len(r.dropped) == len(route.Rules) {
 		r.invalid = problemf(gatewayv1.RouteReasonUnsupportedValue, "%s", strings.Join(r.dropped, "; "))
@@ -141,7 +141,7 @@ func (r *routeCompiler) addEntries(entries []proxyconfig.Route, hosts map[*liste
 	case size > maxRouteSize:
 		rejection = problemf(gatewayv1.RouteReasonUnsupportedValue, "the route compiles to %d KiB, which is above the limit of %d; split it, or shorten its regular expressions", size>>10, maxRouteSize>>10)
 	case size > r.bytesLeft:
-		rejection = problemf(gatewayv1.RouteReasonUnsupportedValue, "older routes have filled the Gateway's route table; use another Gateway")
+		rejection = problemf(gatewayv1.RouteReasonUnsupportedValue, tableFullMessage)
 	default:
 		r.Web.Routes, r.bytesLeft = append(r.Web.Routes, entries...), r.bytesLeft-size
 	}

@@ -12,7 +12,7 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/tailbridge/tailbridge/proxies/internal/plan"
-	"github.com/tailbridge/tailbridge/proxies/internal/plan/serve"
+	"github.com/tailbridge/tailbridge/proxies/internal/plan/table"
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
@@ -24,10 +24,10 @@ func (r *routeCompiler) backend(ref gatewayv1.BackendObjectReference) proxyconfi
 		return proxyconfig.Backend{Status: r.failureStatus()}
 	}
 	scheme := "http"
-	switch protocol := serve.AppProtocol(port); {
-	case slices.Contains([]string{"https", "wss", "tls", "grpcs"}, protocol):
+	switch {
+	case table.DeclaresTLS(port):
 		scheme = "https"
-	case protocol == "h2c" || protocol == "grpc" || r.route.Kind == KindGRPCRoute:
+	case table.DeclaresH2C(port) || r.route.Kind == KindGRPCRoute:
 		scheme = "h2c"
 	}
 	var out proxyconfig.Backend
@@ -38,7 +38,7 @@ func (r *routeCompiler) backend(ref gatewayv1.BackendObjectReference) proxyconfi
 			}
 		}
 	}
-	out.URL = scheme + "://" + serve.Address(service, port, r.ClusterDomain)
+	out.URL = scheme + "://" + table.BackendAddress(service, port, r.ClusterDomain)
 	return out
 }
 
@@ -115,7 +115,7 @@ func (c *compiler) rejectPolicy(policy *gatewayv1.BackendTLSPolicy, why *problem
 // usePolicy returns its key in the table, or "" if no backend's certificate could be checked with it.
 func (c *compiler) usePolicy(policy *gatewayv1.BackendTLSPolicy) string {
 	key, validation := policyKey(policy), policy.Spec.Validation
-	c.pendingSources.Add("backendtlspolicies", policy)
+	c.pendingSources.Add(ResourceBackendTLSPolicies, policy)
 	if _, added := c.Web.BackendTLS[key.String()]; added {
 		return key.String()
 	}
@@ -133,7 +133,7 @@ func (c *compiler) usePolicy(policy *gatewayv1.BackendTLSPolicy) string {
 	case size == 0 && ptr.Deref(validation.WellKnownCACertificates, "") != gatewayv1.WellKnownCACertificatesSystem:
 		rejection = problemf(gatewayv1.BackendTLSPolicyReasonNoValidCACertificate, "none of the CA certificates can be used, so requests for the backend fail")
 	case size > c.bytesLeft:
-		rejection = problemf(gatewayv1.PolicyReasonInvalid, "older routes have filled the Gateway's route table; use another Gateway")
+		rejection = problemf(gatewayv1.PolicyReasonInvalid, tableFullMessage)
 	default:
 		c.Web.BackendTLS[key.String()], c.bytesLeft = check, c.bytesLeft-size
 	}

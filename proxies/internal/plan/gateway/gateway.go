@@ -29,6 +29,8 @@ const (
 	maxClientCAs = 256 << 10
 )
 
+const tableFullMessage = "older routes have filled the Gateway's route table; use another Gateway"
+
 // A Cluster finds what a Gateway and its routes refer to. An object that does not exist is nil.
 type Cluster interface {
 	table.Source

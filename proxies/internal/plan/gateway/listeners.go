@@ -74,7 +74,7 @@ func (c *compiler) addListeners() {
 		}
 		before := len(accepted)
 		accepted = c.accept(p, specs, accepted)
-		c.pendingSources.Add("listenersets", set)
+		c.pendingSources.Add(ResourceListenerSets, set)
 		c.commitSources(len(accepted) > before)
 	}
 	c.HasAcceptedListener = len(accepted) > 0

@@ -4,6 +4,8 @@ import (
 	"regexp/syntax"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
 // instructionSize is what each step of a compiled regular expression counts towards the limits. A short text can have millions.
@@ -16,7 +18,7 @@ const anyValue = ".*"
 func (r *routeCompiler) checkPattern(pattern string) error {
 	parsed, err := syntax.Parse(pattern, syntax.Perl)
 	if err == nil {
-		parsed, err = syntax.Parse(`^(?:`+pattern+`)$`, syntax.Perl)
+		parsed, err = syntax.Parse(proxyconfig.AnchorPattern(pattern), syntax.Perl)
 	}
 	if err == nil {
 		r.patternsSize += instructions(parsed) * instructionSize

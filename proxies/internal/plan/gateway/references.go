@@ -55,7 +55,7 @@ func (c *compiler) checkReferenceGrant(r reference) *problem {
 	}
 	for _, grant := range c.ReferenceGrants(r.namespace) {
 		if r.isGrantedBy(grant) {
-			c.pendingSources.Add("referencegrants", grant)
+			c.pendingSources.Add(ResourceReferenceGrants, grant)
 			return nil
 		}
 	}

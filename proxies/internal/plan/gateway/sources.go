@@ -2,9 +2,23 @@ package gateway
 
 import (
 	"maps"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 )
+
+// These are the resources in table.Sources, other than routes. They are stored in the table's Secret.
+const (
+	ResourceServices           = "services"
+	ResourceNamespaces         = "namespaces"
+	ResourceConfigMaps         = "configmaps"
+	ResourceListenerSets       = "listenersets"
+	ResourceReferenceGrants    = "referencegrants"
+	ResourceBackendTLSPolicies = "backendtlspolicies"
+)
+
+// RouteResource returns the resource in table.Sources for a kind of route.
+func RouteResource(kind string) string { return strings.ToLower(kind) + "s" }
 
 // These methods stand in front of those of Cluster, and note what they find. A certificate is not noted,
 // since the last good one stands in for one that a cache lacks.
@@ -12,7 +26,7 @@ import (
 func (c *compiler) Service(namespace, name string) *corev1.Service {
 	service := c.Cluster.Service(namespace, name)
 	if service != nil {
-		c.pendingSources.Add("services", service)
+		c.pendingSources.Add(ResourceServices, service)
 	}
 	return service
 }
@@ -20,7 +34,7 @@ func (c *compiler) Service(namespace, name string) *corev1.Service {
 func (c *compiler) Namespace(name string) *corev1.Namespace {
 	namespace := c.Cluster.Namespace(name)
 	if namespace != nil {
-		c.pendingSources.Add("namespaces", namespace)
+		c.pendingSources.Add(ResourceNamespaces, namespace)
 	}
 	return namespace
 }
@@ -28,7 +42,7 @@ func (c *compiler) Namespace(name string) *corev1.Namespace {
 func (c *compiler) CABundle(namespace, name string) *corev1.ConfigMap {
 	configMap := c.Cluster.CABundle(namespace, name)
 	if configMap != nil {
-		c.pendingSources.Add("configmaps", configMap)
+		c.pendingSources.Add(ResourceConfigMaps, configMap)
 	}
 	return configMap
 }

@@ -9,9 +9,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/tailbridge/tailbridge/api"
+	"github.com/tailbridge/tailbridge/proxies/internal/plan/table"
 )
 
 // A target is where the proxy connects for one backend.
@@ -45,7 +45,7 @@ func findTarget(backend *networkingv1.IngressBackend, in Surroundings) (target, 
 	} else if wanted.Port.Name != "" {
 		return target{}, fmt.Errorf("the Service %s has no port named %s", wanted.Name, wanted.Port.Name)
 	}
-	out, external := target{port: port.Port, declared: declaredProtocol(port), h2c: AppProtocol(port) == "h2c" || AppProtocol(port) == "grpc"}, service.Spec.Type == corev1.ServiceTypeExternalName
+	out, external := target{port: port.Port, declared: declaredProtocol(port), h2c: table.DeclaresH2C(port)}, service.Spec.Type == corev1.ServiceTypeExternalName
 	if i < 0 && !external && service.Spec.ClusterIP != corev1.ClusterIPNone {
 		out.warning = fmt.Sprintf("the Service %s has no TCP port %d, so requests for it fail; give the Service's port, not its Pods'", wanted.Name, port.Port)
 	} else if external && (port.TargetPort.StrVal != "" || cmp.Or(port.TargetPort.IntVal, port.Port) != port.Port) {
@@ -54,25 +54,12 @@ func findTarget(backend *networkingv1.IngressBackend, in Surroundings) (target, 
 	if external && IsOwnHost(api.CanonicalName(service.Spec.ExternalName)) {
 		return target{}, fmt.Errorf("the externalName of the Service %s would lead to the proxy itself or to its node; name another host", wanted.Name)
 	}
-	if out.address = Address(service, port, in.ClusterDomain); !external && service.Spec.ClusterIP != corev1.ClusterIPNone {
+	if out.address = table.BackendAddress(service, port, in.ClusterDomain); !external && service.Spec.ClusterIP != corev1.ClusterIPNone {
 		if out.legacy = "http"; port.Port == 443 || wanted.Port.Name == "https" {
 			out.legacy = "https"
 		}
 	}
 	return out, nil
-}
-
-// Address returns the host and port at which a proxy reaches a port of a Service. That is never a Pod's address, so backends can roll while no operator runs.
-func Address(service *corev1.Service, port corev1.ServicePort, clusterDomain string) string {
-	if clusterIP, err := netip.ParseAddr(service.Spec.ClusterIP); err == nil {
-		return netip.AddrPortFrom(clusterIP, uint16(port.Port)).String()
-	}
-	if service.Spec.Type == corev1.ServiceTypeExternalName {
-		return fmt.Sprint(api.CanonicalName(service.Spec.ExternalName), ":", port.Port)
-	}
-	// The name of a headless Service leads to its Pods, with no translation of ports. While it has no Pod, a named
-	// targetPort has no number. The path stays all the same, or its requests would go to another path's backend.
-	return fmt.Sprint(service.Name, ".", service.Namespace, ".svc.", clusterDomain, ":", cmp.Or(port.TargetPort.IntVal, port.Port))
 }
 
 // IsOwnHost reports whether a canonical name or an address is known to lead to a proxy itself or to its node.
@@ -81,17 +68,12 @@ func IsOwnHost(host string) bool {
 	return ip.IsValid() && !ip.IsGlobalUnicast() || host == "localhost" || strings.HasSuffix(host, ".localhost")
 }
 
-// AppProtocol returns a port's in lower case, without the prefix kubernetes.io/.
-func AppProtocol(port corev1.ServicePort) string {
-	return strings.TrimPrefix(strings.ToLower(ptr.Deref(port.AppProtocol, "")), "kubernetes.io/")
-}
-
 // statedProtocol reads a port's appProtocol, and then its name, its targetPort's name and its number.
 func declaredProtocol(port corev1.ServicePort) string {
-	switch AppProtocol(port) {
-	case "https", "wss", "tls", "grpcs":
+	switch {
+	case table.DeclaresTLS(port):
 		return "https"
-	case "http", "ws", "h2c":
+	case table.HasAppProtocol(port, "http", "ws", "h2c"):
 		return "http"
 	}
 	words := strings.Split(port.Name+"-"+port.TargetPort.StrVal, "-")

@@ -23,19 +23,10 @@ func revoked(ingress *networkingv1.Ingress, backends Backends) func(path string)
 // lostBackend returns whether a path has only backends whose Service no longer exists. Such a cluster IP may pass to another.
 func backendDeleted(ingress *networkingv1.Ingress, backends Backends) func(path string) bool {
 	exists := map[pathKey]bool{} // whether any of a path's backends does
-	note := func(path string, backend *networkingv1.IngressBackend) {
-		if key := (pathKey{path: path}).canonical(); backend != nil && backend.Service != nil {
-			exists[key] = exists[key] || backends[backend.Service.Name] != nil
-		}
-	}
-	note("/", ingress.Spec.DefaultBackend)
-	for _, rule := range ingress.Spec.Rules {
-		if rule.HTTP != nil {
-			for _, path := range rule.HTTP.Paths {
-				note(path.Path, &path.Backend)
-			}
-		}
-	}
+	forEachBackend(ingress, func(path, service string) {
+		key := pathKey{path: path}.canonical()
+		exists[key] = exists[key] || backends[service] != nil
+	})
 	return func(path string) bool {
 		found, named := exists[pathKey{path: path}.canonical()]
 		return named && !found

@@ -154,20 +154,25 @@ func (r *Routes) addPath(key pathKey, backend *networkingv1.IngressBackend, lega
 
 // BackendNames lists the Services that an Ingress refers to.
 func BackendNames(ingress *networkingv1.Ingress) (names []string) {
-	add := func(backend *networkingv1.IngressBackend) {
-		if backend != nil && backend.Service != nil {
-			names = append(names, backend.Service.Name)
-		}
+	forEachBackend(ingress, func(_, service string) { names = append(names, service) })
+	return names
+}
+
+// forEachBackend visits each backend that is a Service, whatever the host of its rule. The default backend has the path "/".
+func forEachBackend(ingress *networkingv1.Ingress, visit func(path, service string)) {
+	if backend := ingress.Spec.DefaultBackend; backend != nil && backend.Service != nil {
+		visit("/", backend.Service.Name)
 	}
-	add(ingress.Spec.DefaultBackend)
 	for _, rule := range ingress.Spec.Rules {
-		if rule.HTTP != nil {
-			for _, path := range rule.HTTP.Paths {
-				add(&path.Backend)
+		if rule.HTTP == nil {
+			continue
+		}
+		for _, path := range rule.HTTP.Paths {
+			if path.Backend.Service != nil {
+				visit(path.Path, path.Backend.Service.Name)
 			}
 		}
 	}
-	return names
 }
 
 // ServesPlainHTTP reports whether an Ingress listens on port 80.
@@ -185,15 +190,13 @@ func (r Routes) Config(host string, intent api.IngressIntent) *ipn.ServiceConfig
 		redirected[path] = &ipn.HTTPHandler{Redirect: "301:https://${HOST}${REQUEST_URI}"}
 	}
 	config := &ipn.ServiceConfig{TCP: map[uint16]*ipn.TCPPortHandler{}, Web: map[ipn.HostPort]*ipn.WebServerConfig{}}
-	if !intent.PlainHTTP {
-		config.TCP[443], config.Web[ipn.HostPort(host+":443")] = &ipn.TCPPortHandler{HTTPS: true}, &ipn.WebServerConfig{Handlers: proxied}
-	}
-	if ServesPlainHTTP(intent) {
-		plain := &ipn.WebServerConfig{Handlers: redirected}
-		if intent.HTTPEndpoint || intent.PlainHTTP {
-			plain.Handlers = proxied
+	for _, listener := range listeners(intent) {
+		server := &ipn.WebServerConfig{Handlers: proxied}
+		if listener.Redirect {
+			server.Handlers = redirected
 		}
-		config.TCP[80], config.Web[ipn.HostPort(host+":80")] = &ipn.TCPPortHandler{HTTP: true}, plain
+		config.TCP[listener.Port] = &ipn.TCPPortHandler{HTTPS: listener.TLS, HTTP: !listener.TLS}
+		config.Web[ipn.HostPort(fmt.Sprintf("%s:%d", host, listener.Port))] = server
 	}
 	return config
 }
@@ -204,8 +207,8 @@ func (r Routes) Dedicated(intent api.IngressIntent, fqdn string) *ipn.ServeConfi
 	if !intent.PlainHTTP || fqdn == "" {
 		fqdn = "${TS_CERT_DOMAIN}"
 	}
-	listeners := r.Config(fqdn, intent)
-	config := &ipn.ServeConfig{TCP: listeners.TCP, Web: listeners.Web}
+	service := r.Config(fqdn, intent)
+	config := &ipn.ServeConfig{TCP: service.TCP, Web: service.Web}
 	if intent.Funnel {
 		config.AllowFunnel = map[ipn.HostPort]bool{}
 		for hostPort := range config.Web {
