@@ -47,7 +47,8 @@ func (p *proxy) runAPIServerProxy(ctx context.Context, mode kubetypes.APIServerP
 	return server.Run(ctx)
 }
 
-// onlyImpersonated is the last step before the API server. Tailscale's package forwards a request with the proxy's own rights if it fails to name the caller.
+// onlyImpersonated is the last check before the API server. Tailscale's package forwards a request with the proxy's own permissions
+// if it fails to identify the caller.
 type onlyImpersonated struct{ next http.RoundTripper }
 
 func (o onlyImpersonated) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -68,10 +69,11 @@ func (o onlyImpersonated) RoundTrip(request *http.Request) (*http.Response, erro
 
 var sessionPath = regexp.MustCompile(`^/api/v1/namespaces/[^/]+/pods/[^/]+/(exec|attach)$`)
 
-// A grantChecker stands between Tailscale's package and the node, where it corrects the answers about who a caller is.
+// A grantChecker intercepts the WhoIs calls that Tailscale's package makes to tsnet, and checks and corrects the grants in the
+// answers.
 type grantChecker struct {
 	next http.RoundTripper
-	// unchecked asks the node itself.
+	// unchecked is a client that bypasses the grantChecker.
 	unchecked *local.Client
 	// service is the Tailscale Service that the API is served as, if any.
 	service atomic.Pointer[tailcfg.ServiceName]
@@ -97,8 +99,8 @@ func (g *grantChecker) RoundTrip(request *http.Request) (*http.Response, error) 
 	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: io.NopCloser(bytes.NewReader(body))}, err
 }
 
-// whoIs adds the grants whose destination is the Tailscale Service to those for the device, which are all that Tailscale's image reads.
-// It fails if one is malformed: Tailscale's package would answer that with an empty success, or skip the impersonation.
+// whoIs adds the caller's grants for the Tailscale Service to those for the device. Tailscale's image reads only the latter.
+// It fails if a grant is malformed, because Tailscale's package would then return an empty success or skip the impersonation.
 func (g *grantChecker) whoIs(ctx context.Context, address string) (*apitype.WhoIsResponse, error) {
 	who, err := g.unchecked.WhoIs(ctx, address)
 	if err != nil {
@@ -118,7 +120,7 @@ func (g *grantChecker) whoIs(ctx context.Context, address string) (*apitype.WhoI
 
 // kubernetesGrants leaves out the recorders that the tailnet does not route, which Tailscale's package would dial through the Pod's network.
 func kubernetesGrants(forDevice, forService tailcfg.PeerCapMap, routed func(netip.Addr) bool) (tailcfg.PeerCapMap, error) {
-	// The legacy name counts only for a caller with no grant under the present one.
+	// The legacy capability name counts only for a caller with no grant under the current one.
 	for _, name := range []tailcfg.PeerCapability{tailcfg.PeerCapabilityKubernetes, "https://" + tailcfg.PeerCapabilityKubernetes} {
 		rules, err := tailcfg.UnmarshalCapJSON[kubetypes.KubernetesCapRule](tailcfg.PeerCapMap{name: slices.Concat(forDevice[name], forService[name])}, name)
 		if err != nil {

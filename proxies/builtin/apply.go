@@ -20,8 +20,8 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// apply brings the proxy in line with its config and the network map, reports what came of that, and returns
-// whether all of it worked. If the latest config is unreadable, it is given the one before.
+// apply brings the proxy in line with its config and the network map, reports the result, and returns whether all of it worked. If
+// the latest config cannot be read, config is the previous one and unreadable is the error.
 func (p *proxy) apply(ctx context.Context, config settings, unreadable error, state *state) (done bool) {
 	routes := config.egressRoutes()
 	if err := p.readStatus(ctx, len(routes) > 0); err != nil {
@@ -108,7 +108,7 @@ func (p *proxy) sitesOf(config settings, tables map[string]*web.Table) *sites {
 	for _, address := range p.status.TailscaleIPs {
 		current.names[address] = ""
 	}
-	hosted, _ := tailcfg.UnmarshalNodeCapJSON[tailcfg.ServiceIPMappings](p.status.Self.CapMap, tailcfg.NodeAttrServiceHost) // a malformed list is none
+	hosted, _ := tailcfg.UnmarshalNodeCapJSON[tailcfg.ServiceIPMappings](p.status.Self.CapMap, tailcfg.NodeAttrServiceHost) // a malformed list counts as empty
 	for _, mappings := range hosted {
 		for service, addresses := range mappings {
 			for _, address := range addresses {
@@ -124,8 +124,8 @@ func (p *proxy) sitesOf(config settings, tables map[string]*web.Table) *sites {
 	return current
 }
 
-// host lists the TCP ports of each Tailscale Service in the node's serve config, without which the stack drops them.
-// A port has no handler there, so its connections reach the hooks. Tailscale's own forwarder knows no half-close.
+// applyServeConfig lists the TCP ports of each Tailscale Service in the serve config, because the TCP/IP stack drops all others.
+// The ports have no handler there, so their connections reach the hooks. Tailscale's own forwarder does not support half-close.
 func (p *proxy) applyServeConfig(ctx context.Context, current *sites) error {
 	if !p.options.hostsServices() {
 		return nil
@@ -161,9 +161,10 @@ func (p *proxy) applyServeConfig(ctx context.Context, current *sites) error {
 	return err
 }
 
-// advertise writes only a change, since each write takes away the routes that an app connector has learned until it adds them again.
+// applyPrefs writes the preferences only if they have changed, because each write briefly withdraws the routes that an app connector
+// has learned.
 func (p *proxy) applyPrefs(ctx context.Context, config ipn.ConfigVAlpha, current *sites) error {
-	// After a restart, callers stay with another replica until this one has read the route table.
+	// After a restart, wait for a Service's route table before advertising it, so that callers stay with another replica.
 	config.AdvertiseServices = slices.DeleteFunc(slices.Clone(config.AdvertiseServices), func(service string) bool {
 		return current.unread[service] && (p.prefs == nil || !slices.Contains(p.prefs.AdvertiseServices, service))
 	})

@@ -1,5 +1,6 @@
-// Package builtin is --mode=proxy: a proxy that needs no privileges, because its TCP/IP stack is that of Tailscale's
-// library tsnet. It reads the config that Tailscale's images do and reports under the same keys, so a device can pass between them.
+// Package builtin is --mode=proxy: a proxy that needs no privileges, because it uses the userspace TCP/IP stack of Tailscale's
+// library tsnet. It reads the same config as Tailscale's images and reports under the same keys, so a device can move between the
+// two runtimes.
 package builtin
 
 import (
@@ -37,14 +38,15 @@ type Options struct {
 
 func (o Options) limits() relay.Limits {
 	limits := relay.Limits{Connections: 16384, ConnectionsPerCaller: 12288, Flows: 4096, FlowIdle: 2 * time.Minute}
-	// Tailscale's package has an HTTP server of its own, whose connections cost more and never time out. Each watch takes one.
+	// Tailscale's api-proxy has its own HTTP server, whose connections cost more and never time out. Each watch uses one.
 	if o.Job == proxyconfig.APIServer || o.Job == proxyconfig.APIServerGroup {
 		limits.ConnectionsPerCaller = 2048
 	}
 	return limits
 }
 
-// Run serves until ctx ends, and then drains. It returns an error once the device is logged out, since only a new start can log in.
+// Run serves until ctx ends, and then drains. It returns an error if the device is logged out, because the proxy logs in only at
+// startup.
 func Run(ctx context.Context, options Options, telemetry *metrics.Telemetry, namespace string, cluster func() (*rest.Config, error)) error {
 	if err := options.check(); err != nil {
 		return err
@@ -59,7 +61,7 @@ func Run(ctx context.Context, options Options, telemetry *metrics.Telemetry, nam
 	}
 	options.setUpProcess()
 	p := newProxy(options, telemetry, config)
-	// The signal to stop ends neither the watches nor the reports, which a proxy that is draining still needs.
+	// The watches and the reports outlive ctx, because a draining proxy still needs them.
 	background, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
 	source, state := watch(background, client, namespace, options), newState(client.CoreV1().Secrets(namespace), options, telemetry.Log)
@@ -95,7 +97,8 @@ func (o Options) hostsServices() bool {
 	return o.Job == proxyconfig.IngressGroup || o.Job == proxyconfig.APIServerGroup
 }
 
-// issuesCertificates is false for all but the first replica of a group, which shares its certificates with the others.
+// issuesCertificates reports whether this replica requests certificates. In a group only the first does, and shares them with the
+// others.
 func (o Options) issuesCertificates() bool {
 	return !o.hostsServices() || strings.HasSuffix(o.StateSecret, "-0")
 }
@@ -105,8 +108,8 @@ func (o Options) setUpProcess() {
 	hostinfo.SetApp(o.App)
 	defaults := map[string]string{
 		"TS_KUBERNETES_READ_API_SERVER_ADDRESS_FROM_ENV": "true", // the state must not depend on cluster DNS
-		"TS_DEBUG_ACME_FORCE_RENEWAL":                    "true", // the account that got the last certificate may be another replica's
-		"TS_NETSTACK_KEEPALIVE_IDLE":                     "5m",   // a caller that has vanished frees its connections
+		"TS_DEBUG_ACME_FORCE_RENEWAL":                    "true", // the ACME account of the last certificate may be another replica's
+		"TS_NETSTACK_KEEPALIVE_IDLE":                     "5m",   // frees the connections of a caller that has disappeared
 	}
 	if o.hostsServices() {
 		if defaults["TS_CERT_SHARE_MODE"] = "ro"; o.issuesCertificates() {

@@ -17,10 +17,11 @@ import (
 // certificateRecheck is how long a certificate is served before the store is asked whether it was renewed.
 const certificateRecheck = time.Minute
 
-// certificates keeps each one in memory, so that no handshake waits for the API server, where a group's are stored.
+// certificates caches the tailnet's certificates in memory, so that no handshake waits for the API server, where a group stores
+// them.
 type certificates struct {
 	fetch func(*tls.ClientHelloInfo) (*tls.Certificate, error)
-	// issuer gets and renews them. It is nil on a replica that only reads them.
+	// issuer requests and renews certificates. It is nil on a replica that only reads them.
 	issuer   *certs.CertManager
 	fetching singleflight.Group
 
@@ -66,7 +67,8 @@ func (c *certificates) refresh(name string) <-chan singleflight.Result {
 	})
 }
 
-// keep has the certificates of these names issued and renewed. It loads those that are about to be served, and drops all others.
+// update makes the issuer request and renew the certificates for names, and drops all others from the cache. It preloads those in
+// served.
 func (c *certificates) update(ctx context.Context, names, served []string) error {
 	c.mu.Lock()
 	maps.DeleteFunc(c.cached, func(name string, _ cachedCertificate) bool { return !slices.Contains(names, name) })

@@ -15,13 +15,13 @@ import (
 // clientMetrics adds the tailscaled_ series that Tailscale's image serves, which users' dashboards rely on.
 type clientMetrics struct{ client *local.Client }
 
-// Describe names no series, since they come and go.
+// Describe sends nothing, because the set of series changes over time.
 func (clientMetrics) Describe(chan<- *prometheus.Desc) {}
 
 func (c clientMetrics) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
-	// Without them, the proxy's own series are still served.
+	// On an error, the proxy's own series are still served.
 	text, _ := c.client.UserMetrics(ctx)
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, _ := parser.TextToMetricFamilies(bytes.NewReader(text))

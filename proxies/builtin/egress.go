@@ -17,7 +17,7 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// A directory has the addresses of the devices and Tailscale Services in the network map, by canonical name.
+// addressesByName has the addresses of the devices and Tailscale Services in the network map, by canonical name.
 type addressesByName map[string][]netip.Addr
 
 func addressesIn(status *ipnstate.Status) addressesByName {
@@ -46,12 +46,12 @@ func (p *proxy) resolve(names addressesByName, target string) []netip.Addr {
 	return slices.DeleteFunc(addresses, func(address netip.Addr) bool { return !p.node.hasRoute(address) })
 }
 
-// routes reports whether a peer has an address, or a route to it.
+// hasRoute reports whether an address belongs to a peer, or to a subnet that a peer routes.
 func (n *node) hasRoute(address netip.Addr) bool {
 	return n.Sys().Dialer.Get().UseNetstackForIP(address)
 }
 
-// dial goes through the tailnet or fails. tsnet's own Dial would send what the tailnet does not route out through the Pod's network, in the clear.
+// dial connects only through the tailnet. tsnet's own Dial would send unrouted traffic through the Pod's network, unencrypted.
 // It prefers the caller's address family.
 func (n *node) dial(network string, targets []netip.Addr, port uint16, prefer6 bool) (net.Conn, error) {
 	own4, own6 := n.TailscaleIPs()
@@ -76,13 +76,14 @@ func (n *node) dial(network string, targets []netip.Addr, port uint16, prefer6 b
 	return n.stack.DialContextTCPWithBind(ctx, source, netip.AddrPortFrom(target, port))
 }
 
-// An egressPort is one of the Pod's, and where it leads.
+// An egressPort is the tailnet destination of one of the Pod's ports.
 type egressPort struct {
 	targets []netip.Addr
 	port    uint16
 }
 
-// addEgress adds the sockets for one target, and returns their names. A TCP socket outlasts a change of target, which it reads from tcp.
+// addEgress adds the sockets for one target, and returns their names. A TCP socket stays open when its target changes, because each
+// connection looks the target up in p.egress, which the caller replaces with tcp.
 func (p *proxy) addEgress(wanted wantedSockets, tcp map[uint16]egressPort, targets []netip.Addr, ports egressservices.PortMaps) (names []string) {
 	for port := range ports {
 		name := fmt.Sprint("TCP port ", port.MatchPort, " of the Pod")
@@ -103,7 +104,7 @@ func (p *proxy) addEgress(wanted wantedSockets, tcp map[uint16]egressPort, targe
 	return names
 }
 
-// egressRoutes returns a dedicated proxy's one target in the form of a group's many.
+// egressRoutes returns all egress targets in a group's format. A dedicated proxy's only target has the key "".
 func (s settings) egressRoutes() egressservices.Configs {
 	if s.Egress == nil {
 		routes := egressservices.Configs{}

@@ -9,15 +9,15 @@ import (
 	"tailscale.com/wgengine/netstack"
 )
 
-// hooks give the proxy each connection and flow that the tailnet's policy has let in. Whatever it does not take is
-// refused: left to itself, the stack would forward that to the Pod's loopback address, where the health port is.
+// hooks pass to the proxy each TCP connection and UDP flow that the tailnet's policy allows. Whatever the proxy does not handle is
+// refused. By default the stack would forward it to the Pod's loopback address, where the health port is.
 type hooks struct {
 	proxy atomic.Pointer[proxy]
 	// listenerFor returns the handler of a tsnet listener, or nil.
 	listenerFor func(caller, target netip.AddrPort) func(net.Conn)
 }
 
-// hook replaces tsnet's handlers, which have no fallback for UDP, and would hold a lock while a backend is dialled.
+// installHooks replaces tsnet's handlers, which have no fallback for UDP, and would hold a lock while a backend is dialled.
 func installHooks(stack *netstack.Impl) *hooks {
 	tsnetHandler := stack.GetTCPHandlerForFlow
 	h := &hooks{listenerFor: func(caller, target netip.AddrPort) func(net.Conn) {

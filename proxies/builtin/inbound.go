@@ -24,14 +24,14 @@ const handshakeTimeout = 30 * time.Second
 
 // sites are what the tailnet can reach through the proxy at one moment.
 type sites struct {
-	// byName is keyed by Tailscale Service, and by "" for the device. names has those keys by address.
+	// byName is keyed by Tailscale Service, and by "" for the device. names maps each of the proxy's tailnet addresses to such a key.
 	byName map[string]proxyconfig.Site
 	names  map[netip.Addr]string
 	// web has the sites that serve a route table.
 	web map[string]*web.Site
 	// unread is true for the sites whose route table is in a Secret that has not been read yet.
 	unread map[string]bool
-	// routes says that the proxy is a Connector's.
+	// isConnector is true if the device advertises subnet routes or is an app connector.
 	isConnector bool
 	// apiServer, if valid, is where the API server proxy listens, for the site apiServerSite.
 	apiServer     netip.AddrPort
@@ -79,7 +79,7 @@ func (p *proxy) serveWeb(conn net.Conn, info web.ConnInfo) {
 	}
 }
 
-// forwardTCP reaches the backend before the caller is answered, so that a closed port is refused as it would be by the kernel.
+// forwardTCP dials the backend before it completes the caller's handshake, so that the caller sees a closed port as refused.
 func (p *proxy) forwardTCP(forward *proxyconfig.Forward, caller, target netip.AddrPort, isLocal bool) func(net.Conn) {
 	backend, err := p.dialBackend("tcp", forward.Host, target.Port())()
 	if err != nil {
@@ -97,11 +97,11 @@ func (p *proxy) forwardTCP(forward *proxyconfig.Forward, caller, target netip.Ad
 		if forward.ProxyProtocol != 0 {
 			header := proxyproto.HeaderProxyFromAddrs(byte(forward.ProxyProtocol), net.TCPAddrFromAddrPort(caller), net.TCPAddrFromAddrPort(target))
 			if _, err := header.WriteTo(backend); err != nil {
-				backend.Close() // so that the caller's own bytes cannot pass for a header
+				backend.Close() // otherwise the backend could read the caller's own bytes as a header
 			}
 		}
 		if done := p.relay.Join(admitted, backend); !isLocal {
-			<-done // the stack has an address of a subnet only while a handler for it runs
+			<-done // the stack keeps a subnet address only while a handler for it runs
 		}
 	}
 }
@@ -133,7 +133,7 @@ func (p *proxy) whoIs(ctx context.Context, address, service string) (*apitype.Wh
 	return p.node.grants.unchecked.WhoIsForService(ctx, address, tailcfg.ServiceName(service))
 }
 
-// backend is in the Pod's network.
+// dialBackend returns a Dial for a backend in the Pod's network.
 func (p *proxy) dialBackend(network, host string, port uint16) relay.Dial {
 	return func() (net.Conn, error) {
 		return p.dialer.Dial(network, net.JoinHostPort(host, strconv.Itoa(int(port))))

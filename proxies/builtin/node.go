@@ -27,7 +27,7 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// A node is the proxy's member of the tailnet.
+// A node is the proxy's tsnet server, which is its device in the tailnet.
 type node struct {
 	*tsnet.Server
 	client *local.Client
@@ -41,7 +41,7 @@ type loginError string
 
 func (e loginError) Error() string { return string(e) }
 
-// join returns a node that has logged in.
+// logIn retries until it can return a node that has logged in.
 func logIn(ctx context.Context, options Options, source *source, state *state, log *slog.Logger) (*node, error) {
 	waiting := func(cause error) { log.Info("waiting for the config", "cause", cause) }
 	for {
@@ -62,8 +62,8 @@ func logIn(ctx context.Context, options Options, source *source, state *state, l
 		if profile, err = state.requestAuthKey(ctx, tried); err != nil {
 			return nil, err
 		}
-		// The operator restarts its own proxies to try again, and gives them a key only once their device is gone.
-		// It gives the API server proxy a key whenever that asks, so that one keeps its identity.
+		// The operator restarts the proxies that it manages in order to retry, and gives them a new key only once their device is gone. The
+		// API server proxy gets a key whenever it asks, so a new key is no reason to erase its identity.
 		timeout, managed := 15*time.Second, options.Job != proxyconfig.APIServer
 		if managed {
 			timeout = 10 * time.Minute
@@ -102,7 +102,7 @@ func startNode(ctx context.Context, options Options, config ipn.ConfigVAlpha, ha
 	n := &node{Server: &tsnet.Server{
 		Dir: filepath.Join(os.TempDir(), "tailscale"), Store: store, Port: options.WireGuardPort,
 		Hostname: ptr.Deref(config.Hostname, ""), ControlURL: ptr.Deref(config.ServerURL, ""), AuthKey: ptr.Deref(config.AuthKey, ""),
-		// The first would print the URL with which anyone can claim a device that has no auth key.
+		// UserLogf would print the login URL, with which anyone can claim a device that has no auth key.
 		UserLogf: logger.Discard, Logf: logAt(log, slog.LevelDebug),
 	}}
 	if n.client, err = n.LocalClient(); err != nil {
@@ -115,7 +115,7 @@ func startNode(ctx context.Context, options Options, config ipn.ConfigVAlpha, ha
 	}()
 	n.stack = n.Sys().Netstack.Get().(*netstack.Impl)
 	n.hooks, n.grants = installHooks(n.stack), checkGrants(n.client, n.hasRoute)
-	// tsnet has just reset the preferences. Tailscale Services wait until there is something to serve.
+	// tsnet has just reset the preferences. Tailscale Services are advertised later, once there is something to serve.
 	config.AdvertiseServices = nil
 	if err := errors.Join(n.tuneTCP(), n.configure(ctx, config)); err != nil {
 		return nil, err
@@ -128,7 +128,8 @@ func startNode(ctx context.Context, options Options, config ipn.ConfigVAlpha, ha
 }
 
 const (
-	// largestWindow bounds each connection's buffers. WireGuard holds 64 KiB for every packet in its queues, so memory grows fifty times as fast.
+	// maxTCPBuffer limits each connection's buffers. WireGuard holds 64 KiB for every queued packet, so memory use is fifty times the
+	// data in flight.
 	maxTCPBuffer = 2 << 20
 	// timeWait is short because WireGuard already drops duplicates. The stack ignores a caller that reuses a port during it.
 	timeWait = time.Second
@@ -149,7 +150,7 @@ func (n *node) tuneTCP() error {
 
 // configure applies what Tailscale's image would take from its config file.
 func (n *node) configure(ctx context.Context, config ipn.ConfigVAlpha) error {
-	config.ServerURL, config.AuthKey = nil, nil // they count only at the start
+	config.ServerURL, config.AuthKey = nil, nil // these apply only at startup
 	prefs, err := config.ToPrefs()
 	if err != nil {
 		return err
@@ -194,18 +195,19 @@ var credentials = regexp.MustCompile(`[th]skey-\S+|(?i:AuthURL|BrowseToURL|popBr
 
 func redact(text string) string { return credentials.ReplaceAllString(text, "(a credential)") }
 
-// follow signals each change of the device, and of its peers if they are wanted. It returns when the device is logged out.
+// watchTailnet signals each change of the device, and with peers also each change of its peers. It returns an error when the device
+// is logged out.
 func (n *node) watchTailnet(ctx context.Context, peers bool, changed chan<- struct{}) error {
 	mask := ipn.NotifyInitialState
 	if peers {
-		mask |= ipn.NotifyPeerChanges | ipn.NotifyPeerPatches // with the second, a peer's new path or presence is not a change
+		mask |= ipn.NotifyPeerChanges | ipn.NotifyPeerPatches // with NotifyPeerPatches, a peer's new endpoint or online state is not reported as a change
 	}
 	for ctx.Err() == nil {
 		watcher, err := n.client.WatchIPNBus(ctx, mask)
 		if err != nil {
 			return err
 		}
-		// A watcher that falls behind is cut off, and begins again.
+		// tsnet disconnects a watcher that falls behind, so the outer loop starts a new one.
 		for event, err := watcher.Next(); err == nil; event, err = watcher.Next() {
 			if ptr.Deref(event.State, ipn.Running) == ipn.NeedsLogin {
 				watcher.Close()

@@ -21,7 +21,7 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// retryPeriod paces the attempts at a part of the config that could not be applied.
+// retryPeriod is the delay before the proxy retries a config that it could not fully apply.
 const retryPeriod = 2 * time.Second
 
 type proxy struct {
@@ -40,7 +40,7 @@ type proxy struct {
 	// Connections read these, and apply replaces them whole.
 	sites  atomic.Pointer[sites]
 	egress atomic.Pointer[map[uint16]egressPort]
-	// unready is why no traffic should be sent to the proxy, or points to nil.
+	// unready points to the reason why the proxy is not ready, or to nil.
 	unready atomic.Pointer[error]
 
 	// Only the goroutine of serve uses the rest.
@@ -86,7 +86,7 @@ func (p *proxy) setUp(state *state) {
 	p.node.hooks.proxy.Store(p)
 }
 
-// serve applies each change of the config or of the tailnet. When stop ends it drains, and life outlasts that.
+// serve applies each change of the config or of the tailnet. It drains when stop ends, and background lasts until it has drained.
 func (p *proxy) serve(stop, background context.Context, source *source, state *state) error {
 	p.setUp(state)
 	p.tables = &tables{source: source, watched: map[string]*watchedTable{}}
@@ -107,7 +107,7 @@ func (p *proxy) serve(stop, background context.Context, source *source, state *s
 		if unreadable == nil {
 			config = next
 		}
-		// The chart changes the account's rights with the mode. A group's Pods are replaced instead.
+		// The chart changes the ServiceAccount's RBAC together with the mode. A group's Pods are replaced instead.
 		if p.options.Job == proxyconfig.APIServer && *config.apiServer.Mode != *mode {
 			return errors.New("restarting, because the mode has changed")
 		}
@@ -130,10 +130,11 @@ func (p *proxy) serve(stop, background context.Context, source *source, state *s
 	}
 }
 
-// drain keeps serving while callers learn that the Pod is going, and then waits a while for their connections to end.
-// The operator rewrites EndpointSlices for each of an egress group's entries, so many of those need longer, within the Pod's 60 s.
+// drain keeps serving while callers learn that the Pod is terminating, and then waits a while for their connections to end.
+// The operator rewrites EndpointSlices for each of an egress group's entries, so the delay grows with them, within the Pod's grace
+// period of 60 s.
 func (p *proxy) drain(entries int) error {
-	// A proxy without replicas has a successor that waits for it.
+	// A single proxy stops quickly, because its replacement cannot start before then.
 	delay, timeout := time.Duration(0), 3*time.Second
 	if p.options.Job == proxyconfig.EgressGroup || p.options.hostsServices() {
 		delay = min(max(10*time.Second, time.Duration(entries)*10*time.Millisecond), 50*time.Second)

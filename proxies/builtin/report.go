@@ -14,7 +14,7 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// keysFor returns what Tailscale's image would report, and the report of our own.
+// stateData returns the keys that Tailscale's image would write to the state Secret, and our own report.
 func (p *proxy) stateData(config settings, current *sites, egress map[string]*egressservices.ServiceStatus, report proxyconfig.Report) secretData {
 	out := deviceData(p.status)
 	out[proxyconfig.ReportKey] = encode(report)
@@ -46,7 +46,7 @@ func (p *proxy) stateData(config settings, current *sites, egress map[string]*eg
 	return out
 }
 
-// deviceKeys leaves those of the device as they are while the node has no network map.
+// deviceData returns nothing while the node has no network map, so that the stored values stay as they are.
 func deviceData(status *ipnstate.Status) secretData {
 	if status.Self.ID == "" {
 		return secretData{}
@@ -57,7 +57,8 @@ func deviceData(status *ipnstate.Status) secretData {
 	}
 }
 
-// encodeEgress is the egressservices.Status of one file's entries, with its ports in a stable order, so that an unchanged one costs no write.
+// encodeEgress encodes the egressservices.Status of the given entries. It sorts the ports, so that an unchanged status causes no
+// write.
 func encodeEgress(podIPv4, podIPv6 string, entries egressservices.Configs, services map[string]*egressservices.ServiceStatus) []byte {
 	type service struct {
 		*egressservices.ServiceStatus

@@ -16,17 +16,17 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// sockets are those that the config asks for. Each has a name that says all that it depends on, and is replaced when that changes.
+// sockets holds the open listening sockets. A socket's name includes all that it depends on, so a change replaces the socket.
 type sockets struct {
 	open map[string]io.Closer
 }
 
-// wantedSockets say how to open each.
+// wantedSockets maps the name of each socket that the config needs to a function that opens it.
 type wantedSockets map[string]openSocket
 
 type openSocket func() (io.Closer, error)
 
-// sync returns the errors of those that could not be opened, by name. Closing a TCP socket leaves its connections open.
+// sync opens and closes sockets to match wanted, and returns the errors by name. Closing a TCP socket leaves its connections open.
 func (s *sockets) sync(wanted wantedSockets) map[string]error {
 	for name, socket := range s.open {
 		if wanted[name] == nil {
@@ -74,7 +74,7 @@ func (p *proxy) forwardPodPackets(port uint16, dial relay.Dial) openSocket {
 	return p.forwardPackets(func() (net.PacketConn, error) { return net.ListenPacket("udp", podPort(port)) }, dial)
 }
 
-// addSiteSockets adds those for the traffic that does not pass through the hooks.
+// addSiteSockets adds the sockets for traffic that does not pass through the hooks.
 func (p *proxy) addSiteSockets(wanted wantedSockets, current *sites) {
 	for address, name := range current.names {
 		if name != "" {
@@ -97,7 +97,7 @@ func (p *proxy) addSiteSockets(wanted wantedSockets, current *sites) {
 	}
 }
 
-// addServiceSockets is for one address of a Tailscale Service, for which the stack takes UDP only where a socket is bound.
+// addServiceSockets adds the UDP sockets for one address of a Tailscale Service. The stack accepts UDP there only on a bound socket.
 func (p *proxy) addServiceSockets(wanted wantedSockets, current *sites, name string, address netip.Addr) {
 	network := "udp4"
 	if address.Is6() {
@@ -135,7 +135,7 @@ func (p *proxy) addPodSocket(wanted wantedSockets, port uint16, siteName string,
 	})
 }
 
-// listenFunnel takes each connection from under tsnet's TLS before any handshake, so that it is served like all others.
+// listenFunnel unwraps tsnet's TLS from each connection before the handshake, so that the web server handles it like any other.
 func (p *proxy) listenFunnel() (io.Closer, error) {
 	listener, err := p.node.ListenFunnel("tcp", ":443", tsnet.FunnelOnly(), tsnet.FunnelTLSConfig(&tls.Config{}))
 	if err == nil {

@@ -24,8 +24,8 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// A source has the keys of a proxy's config Secret and ConfigMap. It keeps those that it saw last
-// while the API server is down, and after an object is deleted.
+// A source watches a proxy's config Secret and ConfigMap. It keeps the last data that it saw while the API server is down, and after
+// an object is deleted.
 type source struct {
 	client    kubernetes.Interface
 	namespace string
@@ -33,7 +33,7 @@ type source struct {
 	changed   chan struct{}
 
 	mu sync.Mutex
-	// files has an entry for each object that is watched, which is nil until that has been seen.
+	// files has the data of each watched object. An entry is nil until the object has been seen.
 	files map[string]map[string][]byte
 }
 
@@ -57,7 +57,7 @@ func watch(ctx context.Context, client kubernetes.Interface, namespace string, o
 	return s
 }
 
-// follow calls seen with each version of one object, until ctx ends.
+// watchObject calls handle with each version of one object, until ctx ends.
 func (s *source) watchObject(ctx context.Context, resource, name string, kind runtime.Object, handle func(runtime.Object)) {
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: cache.NewListWatchFromClient(s.client.CoreV1().RESTClient(), resource, s.namespace, fields.OneTermEqualSelector("metadata.name", name)),
@@ -94,11 +94,11 @@ func notify(changed chan<- struct{}) {
 	}
 }
 
-// settings are all that a proxy is told.
+// settings are a proxy's whole parsed config.
 type settings struct {
 	tailscaled ipn.ConfigVAlpha
 	proxyconfig.Config
-	// digest is that of Config, as it was written.
+	// digest is the hash of Config's text.
 	digest             string
 	egress, moreEgress egressservices.Configs
 	forwarded          ingressservices.Configs
@@ -163,7 +163,7 @@ func readAPIServer(files map[string][]byte) (out settings, err error) {
 	return out, nil
 }
 
-// await returns the first settings that are whole and accepted.
+// await returns the first settings that can be read and that accept approves. It calls waiting with each read error.
 func (s *source) await(ctx context.Context, accept func(settings) bool, waiting func(error)) (settings, error) {
 	for {
 		found, err := s.read()

@@ -24,10 +24,11 @@ import (
 
 const writeTimeout = 30 * time.Second
 
-// keys are some of the state Secret's. A nil value removes one.
+// secretData is a patch for the state Secret. A nil value removes its key.
 type secretData map[string][]byte
 
-// state writes what the operator reads in a proxy's state Secret. The identity beside it is written by Tailscale's own store.
+// state writes the keys that the operator reads from a proxy's state Secret. Tailscale's kubestore writes the device's identity to
+// the same Secret.
 type state struct {
 	secrets corev1.SecretInterface
 	options Options
@@ -58,7 +59,7 @@ func (s *state) write(ctx context.Context, data secretData) (profile string, err
 	return string(secret.Data[string(ipn.CurrentProfileStateKey)]), nil
 }
 
-// begin claims the Secret for this Pod, and removes what an earlier process had applied.
+// initialize records this Pod in the Secret, and removes what an earlier process had reported.
 func (s *state) initialize(ctx context.Context) (profile string, err error) {
 	return s.write(ctx, secretData{
 		kubetypes.KeyPodUID: []byte(s.options.PodUID), kubetypes.KeyCapVer: fmt.Append(nil, tailcfg.CurrentCapabilityVersion),
@@ -66,12 +67,12 @@ func (s *state) initialize(ctx context.Context) (profile string, err error) {
 	})
 }
 
-// askForKey names the auth key that has failed, which is empty if there was none.
+// requestAuthKey asks the operator for a new auth key. failed is the key that did not work, or empty if there was none.
 func (s *state) requestAuthKey(ctx context.Context, failed string) (profile string, err error) {
 	return s.write(ctx, secretData{kubetypes.KeyReissueAuthkey: append([]byte{}, failed...)})
 }
 
-// forgetDevice erases an identity whose device the operator has found to be gone.
+// eraseIdentity removes the identity of a device that the operator has found to be deleted.
 func (s *state) eraseIdentity(ctx context.Context, profile string) error {
 	erased := secretData{
 		kubetypes.KeyReissueAuthkey: nil, kubetypes.KeyDeviceID: nil, kubetypes.KeyDeviceFQDN: nil, kubetypes.KeyDeviceIPs: nil,
@@ -106,7 +107,7 @@ func (s *state) runReporter(ctx context.Context) {
 		if len(changes) == 0 {
 			continue
 		}
-		// A write that fails may have been made all the same.
+		// A write that returns an error may still have been applied.
 		maps.DeleteFunc(written, func(key string, _ []byte) bool { _, replaced := changes[key]; return replaced })
 		if _, err := s.write(ctx, changes); err != nil {
 			s.log.Warn("cannot report to the operator", "error", err)

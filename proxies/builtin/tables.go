@@ -28,7 +28,8 @@ type watchedTable struct {
 	err   error
 }
 
-// follow watches these Secrets and no others. It returns the tables that have been read, and why one could not be.
+// sync watches the named Secrets and no others. names must be sorted. It returns the tables that have been read, and the error of
+// one that could not be.
 func (t *tables) sync(ctx context.Context, names []string) (read map[string]*web.Table, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -72,7 +73,7 @@ func (t *tables) load(watched *watchedTable, secret *corev1.Secret) {
 	notify(t.source.changed)
 }
 
-// tableNames returns those of the Secrets that a config refers to, in order.
+// tableNames returns the sorted names of the route table Secrets that a config refers to.
 func (s settings) tableNames() (names []string) {
 	for _, site := range append(slices.Collect(maps.Values(s.Services)), s.Device) {
 		if site.Table != nil {
@@ -89,7 +90,7 @@ func webSite(site proxyconfig.Site, read map[string]*web.Table) *web.Site {
 	if config := site.Web; config != nil {
 		out = web.Site{Name: config.Name, Funnel: config.Funnel, OnPod: config.OnPod}
 		out.HasTailnetCertificate = slices.ContainsFunc(config.Listeners, func(listener proxyconfig.Listener) bool { return listener.TLS })
-		out.Table, _ = web.NewTable(config, nil) // it has neither patterns nor certificates
+		out.Table, _ = web.NewTable(config, nil) // this cannot fail without patterns or certificates
 	}
 	if ref := site.Table; ref != nil && read[ref.Secret] != nil {
 		out.Table, out.Name, out.HasTailnetCertificate = read[ref.Secret], ref.Name, ref.Certify

@@ -16,13 +16,14 @@ import (
 	"github.com/tailbridge/tailbridge/subsys"
 )
 
-// gatherEdits lets one reconcile cover a burst of changes, and lets the caches of the several kinds catch up with each other.
+// orphanDelay lets one reconcile cover a burst of changes, and lets the caches of the different kinds catch up with each other.
 const orphanDelay = time.Second
 
-// everyClass is the only key.
+// allClasses is the only item in the queue for GatewayClasses.
 var allClasses = api.Ref{Kind: "gatewayclass"}
 
-// watchClasses adds a queue under the Lease of the classes subsystem. It also clears the status that a Gateway has left behind.
+// watchClasses adds a queue under the Lease of the classes subsystem. It writes the status of our GatewayClasses, and clears the
+// statuses that a deleted Gateway has left on other objects.
 func (c *Client) watchClasses(classes *subsys.Queue) {
 	queue := classes.Beside("gateway-classes", func(ctx context.Context, _ api.Ref) error {
 		return errors.Join(c.updateClassStatuses(ctx), c.clearOrphans(ctx))
@@ -61,7 +62,8 @@ func (c *Client) updateClassStatuses(ctx context.Context) (errs error) {
 	return errs
 }
 
-// isGone is false for a parent in a namespace that is not watched, which another installation may serve.
+// isGone reports whether a parent no longer exists or is no longer ours. It is false in an unwatched namespace, which another
+// installation may serve.
 func (c *Client) isGone(parent gateway.Parent) bool {
 	_, ours := c.gatewayFor(parent)
 	return !ours && c.op.Serves(parent.Namespace)

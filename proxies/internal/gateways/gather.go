@@ -1,4 +1,4 @@
-// Package gateways gathers what route tables are compiled from, and keeps the status of the Gateway API's objects other than Gateways.
+// Package gateways gathers the inputs of route tables, and writes the status of the Gateway API's objects other than Gateways.
 package gateways
 
 import (
@@ -19,18 +19,18 @@ import (
 	"github.com/tailbridge/tailbridge/subsys"
 )
 
-// A Client reads the caches.
+// A Client reads the inputs of route tables from the caches, and writes the statuses.
 type Client struct {
 	op        *subsys.Operator
 	settings  *plan.Settings
 	workloads *workloads.Client
 	routes    []routeKind
-	// refresh reads one object of a resource again.
+	// refresh has a function for each resource that reads one object from the API server.
 	refresh map[string]func(context.Context, table.Object) error
-	// deleted has each table.Object whose deletion a watch has lately reported.
+	// deleted has each table.Object whose deletion a watch has recently reported.
 	deleted *cache.Expiring
 
-	// These find objects by "<namespace>/<name>" of their Gateway, Service or Secret, by their namespace, or by a port of the Pods.
+	// These are cache indexes. The key for a Gateway, a Service or a Secret is "<namespace>/<name>".
 	listenerSetsByGateway func(gateway string) []*gatewayv1.ListenerSet
 	policiesByService     func(service string) []*gatewayv1.BackendTLSPolicy
 	policiesByAncestor    func(ancestor string) []*gatewayv1.BackendTLSPolicy
@@ -103,7 +103,7 @@ func podPortsOf(secret *corev1.Secret) (ports []string) {
 	return ports
 }
 
-// Table gathers for the route table of a Gateway or an Ingress.
+// Table gathers the inputs for the route table of a Gateway or an Ingress.
 func (c *Client) Table(parent api.Ref) table.Inputs {
 	in := table.Inputs{Secret: c.workloads.Table(parent), Source: cacheReader{c}}
 	for _, config := range c.op.DNSConfigs.List() {
@@ -116,7 +116,7 @@ func (c *Client) Table(parent api.Ref) table.Inputs {
 	return in
 }
 
-// Gather returns what a Gateway is compiled from, given what Table has returned for it.
+// Gather returns what a Gateway is compiled from. from is the result of Table for that Gateway.
 func (c *Client) Gather(object *gatewayv1.Gateway, from table.Inputs) *gateway.Inputs {
 	in := &gateway.Inputs{Cluster: cacheReader{c}, Gateway: object, ClusterDomain: c.settings.ClusterDomain, Stored: from.Secret}
 	in.Class, _ = c.op.GatewayClasses.Get("", string(object.Spec.GatewayClassName))
@@ -135,7 +135,7 @@ func gatewayAndSets(object *gatewayv1.Gateway, sets []*gatewayv1.ListenerSet) []
 	return parents
 }
 
-// A finder is gateway.Cluster on the caches.
+// A cacheReader implements gateway.Cluster with the informer caches.
 type cacheReader struct{ *Client }
 
 func (r cacheReader) ReadsCertificatesIn(namespace string) bool {

@@ -13,8 +13,9 @@ import (
 
 const deletionTTL = 10 * time.Minute
 
-// addSource registers a resource that tables are compiled from. If an object cannot be read again, what a watch has
-// reported of it is still evidence, so that a removal takes effect. A cache miss is not, and the table must then stay as it is.
+// addSource registers a resource that tables are compiled from. If reading an object from the API server fails, a cached version or
+// a deletion seen by the watch is trusted instead, so that a removal still takes effect. A mere cache miss is not trusted, and the
+// table then stays as it is.
 func addSource[T subsys.Object](c *Client, resource string, store *subsys.Store[T]) {
 	store.OnChange(func(before, after T) {
 		var none T
@@ -32,7 +33,7 @@ func addSource[T subsys.Object](c *Client, resource string, store *subsys.Store[
 	}
 }
 
-// AddEvidence has the objects read again that the caches may be behind on.
+// AddEvidence makes the refresher read these objects from the API server, because their caches may be stale.
 func (c *Client) AddEvidence(refresher *workloads.Refresher, objects []table.Object) {
 	for _, object := range objects {
 		if read := c.refresh[object.Resource]; read != nil && c.mayRead(object) {
@@ -41,7 +42,7 @@ func (c *Client) AddEvidence(refresher *workloads.Refresher, objects []table.Obj
 	}
 }
 
-// mayRead is false for an object that the operator has no right to read. The right to read ConfigMaps is deleted with their namespace.
+// mayRead reports whether the operator's RBAC allows it to read an object. The Role for ConfigMaps is deleted with their namespace.
 func (c *Client) mayRead(object table.Object) bool {
 	if object.Resource != gateway.ResourceConfigMaps {
 		return object.Namespace == "" || c.op.Serves(object.Namespace)

@@ -18,13 +18,13 @@ import (
 // A routeKind is the cache of one kind of route.
 type routeKind struct {
 	kind string
-	// naming finds the routes that name any of these parents, in their spec or in an entry of ours in their status.
+	// byParents finds the routes that name any of these parents, in their spec or in one of our status entries.
 	byParents func([]gateway.Parent) []gateway.Route
-	// backedBy finds those of a Service, by "<namespace>/<name>".
+	// byBackend finds the routes that use a Service, by "<namespace>/<name>".
 	byBackend func(service string) []gateway.Route
-	// reported lists those that have an entry of ours.
+	// withOurStatus lists the routes that have one of our status entries.
 	withOurStatus func() []gateway.Route
-	// onChange calls a listener with both versions of a route, and says whether more than its status has changed.
+	// onChange is onEdit for this kind of route.
 	onChange   func(listener func(route gateway.Route, edited bool))
 	editStatus func(context.Context, gateway.Route, func(*gatewayv1.RouteStatus)) error
 }
@@ -68,7 +68,8 @@ func addRoutes[T subsys.Object](c *Client, store *subsys.Store[T], kind string, 
 	addSource(c, gateway.RouteResource(kind), store)
 }
 
-// onEdit calls listener with both versions of an object, and says whether more than its status has changed.
+// onEdit calls listener for each change of an object. edited is false if only the status has changed. After an edit, it calls
+// listener with both the new and the old version.
 func onEdit[T subsys.Object](store *subsys.Store[T], listener func(object T, edited bool)) {
 	store.OnChange(func(before, after T) {
 		var none T
@@ -102,7 +103,7 @@ func parentsOf(route gateway.Route) (parents []gateway.Parent) {
 	return parents
 }
 
-// ancestorsOf returns the Gateways for which a policy has an entry of ours.
+// ancestorsOf returns the Gateways in our entries of a policy's status.
 func ancestorsOf(policy *gatewayv1.BackendTLSPolicy) (parents []gateway.Parent) {
 	for _, entry := range policy.Status.Ancestors {
 		if parent, known := gateway.ParentOf(entry.AncestorRef, policy.Namespace); known && entry.ControllerName == api.GatewayController {

@@ -22,7 +22,7 @@ import (
 // The CRDs allow this many entries, of all controllers together.
 const maxParents, maxAncestors = 32, 16
 
-// reportAttached writes the status of a Gateway's ListenerSets, and its entries in that of its routes and policies.
+// updateAttachedStatuses writes the status of a Gateway's ListenerSets, and its entries in the status of its routes and policies.
 // A route can have several Gateways, so each writes only its own entries, as other controllers do.
 func (c *Client) updateAttachedStatuses(ctx context.Context, ref api.Ref) error {
 	own := gateway.Parent{Namespace: ref.Namespace, Name: ref.Name}
@@ -59,7 +59,8 @@ func (c *Client) updateAttachedStatuses(ctx context.Context, ref api.Ref) error 
 	return errors.Join(errs...)
 }
 
-// merged makes want the entries of ours for the parents that replaces is true of, and leaves the rest and their order.
+// mergeParentStatuses replaces with want our entries for the parents that replaces selects. It keeps all other entries, and their
+// order.
 func mergeParentStatuses(object metav1.Object, entries []gatewayv1.RouteParentStatus, replaces func(gateway.Parent) bool, want []gatewayv1.RouteParentStatus, limit int) []gatewayv1.RouteParentStatus {
 	same := func(a gatewayv1.RouteParentStatus) func(gatewayv1.RouteParentStatus) bool {
 		return func(b gatewayv1.RouteParentStatus) bool {
@@ -82,7 +83,7 @@ func mergeParentStatuses(object metav1.Object, entries []gatewayv1.RouteParentSt
 	return entries
 }
 
-// replaced returns want, in which a condition whose status is as before keeps its time.
+// replaceConditions returns want, keeping the lastTransitionTime of each condition whose status has not changed.
 func replaceConditions(before []metav1.Condition, generation int64, want []metav1.Condition) []metav1.Condition {
 	conditions := slices.DeleteFunc(slices.Clone(before), func(condition metav1.Condition) bool { return meta.FindStatusCondition(want, condition.Type) == nil })
 	subsys.SetConditions(&conditions, generation, nil, workloads.Conditions(want)...)
@@ -127,7 +128,7 @@ func (c *Client) updateListenerSetStatus(ctx context.Context, set *gatewayv1.Lis
 	return err
 }
 
-// Listeners returns want, in which a condition whose status is as before keeps its time.
+// Listeners returns want, keeping the lastTransitionTime of each condition whose status has not changed.
 func Listeners(before []gatewayv1.ListenerStatus, generation int64, want []gatewayv1.ListenerStatus) []gatewayv1.ListenerStatus {
 	listeners := slices.Clone(want)
 	for i, listener := range listeners {

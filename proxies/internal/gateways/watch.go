@@ -15,8 +15,8 @@ import (
 	"github.com/tailbridge/tailbridge/subsys"
 )
 
-// Register has the queue of the parents reconcile each Gateway and Ingress whose table may have changed. It adds a queue beside
-// that for the status of what is attached to a Gateway, so that thousands of those writes delay no route, and one for the classes.
+// Register queues in parents each Gateway and Ingress whose table may have changed. It adds a separate queue for the statuses of
+// routes, ListenerSets and policies, so that thousands of those writes delay no route, and another for GatewayClasses.
 func (c *Client) Register(parents, classes *subsys.Queue) {
 	op, statuses := c.op, parents.Beside("gateway-status", c.updateAttachedStatuses)
 	statuses.Keys = c.gateways
@@ -85,7 +85,7 @@ func (c *Client) Register(parents, classes *subsys.Queue) {
 	c.watchClasses(classes)
 }
 
-// gateways lists ours, and those that were and still have something.
+// gateways lists our Gateways, and former ones that still have our finalizer.
 func (c *Client) gateways() (refs []api.Ref) {
 	for _, object := range c.op.Gateways.List() {
 		if c.op.IsOurGateway(object) || slices.ContainsFunc(object.Finalizers, func(name string) bool { return slices.Contains(api.Finalizers(), name) }) {
@@ -101,7 +101,7 @@ func (c *Client) enqueueIngressesWith(secret *corev1.Secret, parents *subsys.Que
 	}
 }
 
-// watchTables settles a port of the Pods that two shards have picked at once.
+// watchTables queues every parent that uses a changed table's Pod ports, because two shards can pick the same port at once.
 func (c *Client) watchTables(parents, statuses *subsys.Queue) {
 	c.op.Secrets.OnChange(func(before, after *corev1.Secret) {
 		if after == nil || !table.IsSecret(after) || reflect.DeepEqual(table.SummaryOf(before), table.SummaryOf(after)) {

@@ -6,18 +6,18 @@ import (
 	"io"
 )
 
-// MoreEgressKey holds what does not fit into Tailscale's key for an egress group, in the same format but compressed:
-// entries in the group's ConfigMap, and their status in a state Secret.
+// MoreEgressKey holds the entries of an egress group that do not fit under Tailscale's key, in the same format but compressed. In
+// the group's ConfigMap it holds their config, and in a state Secret their status.
 const MoreEgressKey = "tailbridge-egress.json.gz"
 
 // maxDecompressed is several times what the largest group needs.
 const maxDecompressed = 32 << 20
 
-// Compress returns the value of MoreEgressKey or TableKey for a text.
+// Compress gzips the value for a key such as MoreEgressKey or TableKey.
 func Compress(text []byte) []byte {
 	var out bytes.Buffer
 	writer := gzip.NewWriter(&out)
-	_, _ = writer.Write(text) // a buffer takes everything
+	_, _ = writer.Write(text) // writing to a buffer cannot fail
 	_ = writer.Close()
 	return out.Bytes()
 }

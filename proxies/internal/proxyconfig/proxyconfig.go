@@ -1,7 +1,8 @@
-// Package proxyconfig is what the operator and the built-in proxy tell each other where Tailscale's formats cannot say it.
+// Package proxyconfig defines the config and status that the operator and the built-in proxy exchange, beyond Tailscale's own
+// formats.
 //
-// A proxy can be older than its operator, and it skips fields that it does not know. So add only fields that such a
-// proxy can do without. Any other change needs a new Key, written beside this one.
+// A proxy can be older than its operator, and it skips fields that it does not know. So add only fields that such a proxy can do
+// without. Any other change needs a new Key, written beside this one.
 package proxyconfig
 
 import (
@@ -18,7 +19,7 @@ import (
 )
 
 const (
-	// Version is that of Config.
+	// Version is the version of the Config format.
 	Version = 1
 	// Key holds a Config, in a dedicated proxy's Secret or in an ingress group's ConfigMap.
 	Key = "tailbridge.json"
@@ -34,7 +35,7 @@ const (
 // Job says where a proxy finds its config, and how it stops.
 type Job string
 
-// The jobs. APIServer is the chart's API server proxy, which has a device's name and no ProxyGroup.
+// These are the jobs. APIServer is the chart's API server proxy, which serves under its device's name and has no ProxyGroup.
 const (
 	Dedicated      Job = "dedicated"
 	PeerRelay      Job = "peer-relay"
@@ -51,7 +52,7 @@ type Config struct {
 	Device Site `json:"device,omitzero"`
 	// Services are keyed by "svc:<host name>".
 	Services map[string]Site `json:"services,omitempty"`
-	// Egress leads from ports of the Pod to a tailnet name or address.
+	// Egress forwards ports of the Pod to a tailnet name or address.
 	Egress *Forward `json:"egress,omitempty"`
 }
 
@@ -69,7 +70,7 @@ func Parse(text []byte) (config Config, err error) {
 	return config, nil
 }
 
-// A Site is what one name in the tailnet serves: either Forward, or a route table.
+// A Site is what a device or a Tailscale Service serves: either Forward, or a route table.
 type Site struct {
 	Forward *Forward `json:"forward,omitempty"`
 	// Web is served until Table has been read.
@@ -80,7 +81,7 @@ type Site struct {
 // A TableRef names the Secret of a route table that has private keys, or may be too large for a Config.
 type TableRef struct {
 	Secret string `json:"secret"`
-	// Name is as in Web. Certify has the tailnet's certificate for that name issued.
+	// Name is the same as Web.Name. Certify asks for the tailnet's certificate for that name.
 	Name    string `json:"name,omitempty"`
 	Certify bool   `json:"certify,omitempty"`
 }
@@ -89,21 +90,21 @@ type TableRef struct {
 type Forward struct {
 	// Host is an address or a DNS name.
 	Host string `json:"host"`
-	// TCP and UDP list the ports. A device forwards all of its own, and lists none.
+	// TCP and UDP list the ports. They are empty for a device's Site, which forwards all ports.
 	TCP []uint16 `json:"tcp,omitempty"`
 	UDP []uint16 `json:"udp,omitempty"`
 	// ProxyProtocol, if set, is the version of the PROXY header that begins each TCP connection.
 	ProxyProtocol int `json:"proxyProtocol,omitempty"`
 }
 
-// Report is what a proxy has made of its config.
+// Report is the status that a proxy writes after it applies its config.
 type Report struct {
 	PodUID string `json:"podUID"`
 	// Applied is the digest of the Config that it serves.
 	Applied string `json:"applied,omitempty"`
-	// Tables names, in order, the Secrets whose route tables it serves.
+	// Tables is the sorted list of the Secrets whose route tables it serves.
 	Tables []string `json:"tables,omitempty"`
-	// Problem completes a sentence about the Pod, and says why traffic fails. Note describes a part that does not work while the rest does.
+	// Problem says why traffic fails, and continues "the Pod <name> ...". Note describes a part that fails while the rest works.
 	Problem string `json:"problem,omitempty"`
 	Note    string `json:"note,omitempty"`
 }
@@ -122,5 +123,5 @@ func ViaAddress(name string) (netip.Addr, bool) {
 	return via.Addr(), err == nil
 }
 
-// Digest identifies the text of a Config, whatever space surrounds it.
+// Digest returns a short hash of a Config's text, ignoring surrounding white space.
 func Digest(text []byte) string { return api.Digest(bytes.TrimSpace(text))[:12] }

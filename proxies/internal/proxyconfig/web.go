@@ -27,12 +27,12 @@ type KeyPair struct {
 	Key         string `json:"key"`
 }
 
-// Parse checks that the key is the certificate's.
+// Parse also checks that the private key matches the certificate.
 func (p KeyPair) Parse() (tls.Certificate, error) {
 	return tls.X509KeyPair([]byte(p.Certificate), []byte(p.Key))
 }
 
-// ParseTable reads the data of a route table's Secret. Its errors never quote that.
+// ParseTable reads the data of a route table's Secret. Its errors never quote the data, which holds private keys.
 func ParseTable(data map[string][]byte) (web *Web, pairs KeyPairs, err error) {
 	if json.Unmarshal(Decompress(data[TableKey]), &web) != nil || web == nil || json.Unmarshal(data[KeyPairsKey], &pairs) != nil {
 		return nil, nil, errors.New("its route table is missing or damaged")
@@ -42,19 +42,19 @@ func ParseTable(data map[string][]byte) (web *Web, pairs KeyPairs, err error) {
 
 // Web is a route table and the ports that serve it. Ingresses and Gateways both compile to it.
 //
-// A Web inside a Config is read by proxies of any age, so it has only paths and single backends.
+// Proxies of every release read a Web inside a Config, so such a Web has only paths and single backends.
 type Web struct {
-	// Name is a Tailscale Service's DNS name. A device knows its own.
+	// Name is a Tailscale Service's DNS name. It is empty for a device, which knows its own name.
 	Name      string     `json:"name,omitempty"`
 	Listeners []Listener `json:"listeners"`
-	// Routes are in the order of their precedence. That of the host names comes first, and is not part of the order.
+	// Routes are in order of precedence. The proxy first picks the most specific host name and path, whatever this order.
 	Routes []Route `json:"routes"`
 	// Funnel also serves port 443 to the internet, and OnPod all listeners to the cluster.
 	Funnel bool `json:"funnel,omitempty"`
 	OnPod  bool `json:"onPod,omitempty"`
-	// AnyHost has a device answer plain HTTP also for the host names that no route lists.
+	// AnyHost makes a device answer plain HTTP even for host names that no route lists.
 	AnyHost bool `json:"anyHost,omitempty"`
-	// BackendTLS is keyed by Backend.TLS. ClientCertificate, if set, is the key pair that those backends are shown.
+	// BackendTLS is keyed by Backend.TLS. ClientCertificate, if set, names the key pair that the proxy presents to those backends.
 	BackendTLS        map[string]BackendTLS `json:"backendTLS,omitempty"`
 	ClientCertificate string                `json:"clientCertificate,omitempty"`
 }
@@ -69,7 +69,7 @@ const (
 	UDP  Protocol = "UDP"
 )
 
-// A Listener is one port of a Web, or the part of that which has a host name.
+// A Listener is one port of a Web, or one host name on that port.
 type Listener struct {
 	Port     uint16   `json:"port"`
 	Protocol Protocol `json:"protocol,omitempty"`
@@ -80,7 +80,7 @@ type Listener struct {
 	Passthrough bool `json:"passthrough,omitempty"`
 	// Certificates are keys of KeyPairs. The tailnet's certificate is served beside them.
 	Certificates []string `json:"certificates,omitempty"`
-	// ClientCAs, in PEM, must have signed the caller's certificate. With ClientOptional one is only asked for.
+	// ClientCAs, in PEM, must have signed the caller's certificate. With ClientOptional, a certificate is requested but not required.
 	ClientCAs      string `json:"clientCAs,omitempty"`
 	ClientOptional bool   `json:"clientOptional,omitempty"`
 	// Redirect answers every request with its HTTPS URL.
@@ -89,14 +89,16 @@ type Listener struct {
 	PodPort uint16 `json:"podPort,omitempty"`
 }
 
-// OwnName stands for Web.Name among the host names of a Route.
+// TailnetName is a placeholder for Web.Name among the host names of a Route.
 const TailnetName = "@"
 
-// A Route says which requests or connections it takes, and what becomes of them.
+// A Route matches requests or connections, and says what to do with them.
 type Route struct {
-	// On has its host names, written as in Listener.Host, by the index of each listener. Without it the route is for all.
+	// On maps the index of a listener to the route's host names there, written like Listener.Host. If it is nil, the route applies to
+	// all listeners and hosts.
 	On map[int][]string `json:"on,omitempty"`
-	// Path matches whole segments at the start of a request's path or, if Exact, all of it. Pattern, if set, must match all of it too.
+	// Path matches whole segments at the start of a request's path, or the whole path if Exact. Pattern, if set, must also match the
+	// whole path.
 	Path    string  `json:"path"`
 	Exact   bool    `json:"exact,omitempty"`
 	Pattern string  `json:"pattern,omitempty"`
@@ -106,11 +108,11 @@ type Route struct {
 
 	// Grants are application capabilities, all of which the caller must have.
 	Grants []string `json:"grants,omitempty"`
-	// Status, if set, answers every request that Grants let pass.
+	// Status, if set, is the response to every caller who has the Grants.
 	Status  int           `json:"status,omitempty"`
 	Filters Filters       `json:"filters,omitzero"`
 	Timeout time.Duration `json:"timeout,omitempty"`
-	// Backend is the URL of the only one. Otherwise Backends share the requests.
+	// Backend is the URL of a single backend. If it is empty, Backends share the requests by weight.
 	Backend  string    `json:"backend,omitempty"`
 	Backends []Backend `json:"backends,omitempty"`
 }
@@ -119,7 +121,7 @@ type Route struct {
 type Match struct {
 	Name  string `json:"name"`
 	Value string `json:"value"`
-	// IsPattern makes Value a regular expression for all of the text.
+	// IsPattern makes Value a regular expression that must match the whole value.
 	IsPattern bool `json:"isPattern,omitempty"`
 }
 
@@ -136,7 +138,8 @@ type Backend struct {
 
 // BackendTLS says how a backend's certificate is checked.
 type BackendTLS struct {
-	// ServerName is sent as SNI. The certificate must have it, or else one of the DNS names and URIs in Names if there are any.
+	// ServerName is sent as SNI. The certificate must be valid for one of the DNS names and URIs in Names, or for ServerName if Names is
+	// empty.
 	ServerName string   `json:"serverName"`
 	Names      []string `json:"names,omitempty"`
 	// CAs are in PEM. Without any, the public ones are trusted.
@@ -147,7 +150,7 @@ type BackendTLS struct {
 type Filters struct {
 	Request  HeaderEdit `json:"request,omitzero"`
 	Response HeaderEdit `json:"response,omitzero"`
-	// Host and Path are those of the request to the backend, or with Redirect those of the new location.
+	// Host and Path rewrite the request to the backend. With Redirect, they set the new location instead.
 	Host     string    `json:"host,omitempty"`
 	Path     *PathEdit `json:"path,omitempty"`
 	Redirect *Redirect `json:"redirect,omitempty"`
@@ -175,13 +178,13 @@ type Redirect struct {
 	Port   uint16 `json:"port,omitempty"`
 }
 
-// A Mirror gets a copy of a Share, from 0 to 1, of the requests.
+// A Mirror gets copies of requests. Share is the fraction that is copied, from 0 to 1.
 type Mirror struct {
 	Backend Backend `json:"backend"`
 	Share   float64 `json:"share"`
 }
 
-// CORS is as in the Gateway API's filter.
+// CORS holds the settings of the Gateway API's CORS filter.
 type CORS struct {
 	Origins     []string `json:"origins,omitempty"`
 	Methods     []string `json:"methods,omitempty"`
@@ -191,7 +194,7 @@ type CORS struct {
 	MaxAge      int32    `json:"maxAge,omitempty"`
 }
 
-// CompilePattern returns a regular expression that must match all of a text.
+// CompilePattern compiles a regular expression that must match a whole string.
 func CompilePattern(pattern string) (*regexp.Regexp, error) {
 	if _, err := regexp.Compile(pattern); err != nil {
 		return nil, err
@@ -202,12 +205,13 @@ func CompilePattern(pattern string) (*regexp.Regexp, error) {
 // AnchorPattern makes a regular expression match only a whole string.
 func AnchorPattern(pattern string) string { return `^(?:` + pattern + `)$` }
 
-// HostMatches reports whether a host name, which may be a wildcard itself, is among those that a pattern as in Listener.Host stands for.
+// HostMatches reports whether a pattern, written like Listener.Host, covers a host name. The host name may itself be a wildcard.
 func HostMatches(pattern, host string) bool {
 	return pattern == "" || pattern == host || strings.HasPrefix(pattern, "*.") && strings.HasSuffix(host, pattern[1:])
 }
 
-// HeaderAsRead is the name of a header in lower case, as the many servers see it that read all punctuation as a hyphen.
+// NormalizeHeader returns a header's name in lower case, with hyphens for all punctuation. Many servers treat such spellings as one
+// header.
 func NormalizeHeader(header string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsLetter(r) || unicode.IsDigit(r) {
@@ -217,7 +221,7 @@ func NormalizeHeader(header string) string {
 	}, header)
 }
 
-// IsIdentityHeader reports whether a backend would take a header for the proxy's word on who the caller is.
+// IsIdentityHeader reports whether a backend may trust a header to identify the caller.
 func IsIdentityHeader(header string) bool {
 	name := NormalizeHeader(header)
 	return strings.HasPrefix(name, "tailscale-") || name == "x-forwarded-for" || name == "forwarded"

@@ -15,14 +15,14 @@ const DialTimeout = 10 * time.Second
 // A Dial opens the connection to one backend.
 type Dial func() (net.Conn, error)
 
-// ErrOwnAddress is the refusal of a backend that would lead to the proxy itself or to its node.
+// ErrOwnAddress is returned for a backend that would lead to the proxy itself or to its node.
 var ErrOwnAddress = errors.New("a backend must not have a loopback, link-local or multicast address, or that of the proxy's Pod")
 
-// NewDialer returns a dialer for backends in the Pod's network. It judges the address that a name
-// has resolved to, so no DNS answer can lead a caller to the health port or to a link-local service of the node.
+// NewDialer returns a dialer for backends in the Pod's network. It checks the address that a name has resolved to, so no DNS answer
+// can lead a caller to the health port or to a link-local service of the node.
 func NewDialer(podAddresses []netip.Addr) *net.Dialer {
 	return &net.Dialer{Timeout: DialTimeout, Control: func(_, address string, _ syscall.RawConn) error {
-		target, _ := netip.ParseAddrPort(address) // a missing host means this one, and is refused as invalid
+		target, _ := netip.ParseAddrPort(address) // a missing host means localhost, and is refused as an invalid address
 		if ip := target.Addr().Unmap().WithZone(""); !ip.IsGlobalUnicast() || slices.Contains(podAddresses, ip) {
 			return ErrOwnAddress
 		}

@@ -18,7 +18,7 @@ import (
 	"github.com/tailbridge/tailbridge/metrics"
 )
 
-// Limits are those of one proxy. A caller is an IP address.
+// Limits apply to one proxy. A caller is identified by its IP address.
 type Limits struct {
 	Connections, ConnectionsPerCaller int
 	Flows                             int
@@ -33,7 +33,7 @@ type Relay struct {
 	tracer      trace.Tracer
 	failures    *prometheus.CounterVec
 	logLimiters map[string]*rate.Sometimes
-	// loans has an element for each large buffer that a busy connection holds.
+	// largeInUse is a semaphore that limits the large buffers held by busy connections.
 	largeInUse chan struct{}
 
 	mu          sync.Mutex
@@ -97,7 +97,7 @@ type Conn struct {
 	caller netip.Addr
 }
 
-// HasRoom reports whether a caller may open another connection, and counts a refusal if not.
+// HasCapacity reports whether a caller may open another connection, and counts a failure if not.
 func (r *Relay) HasCapacity(caller netip.Addr) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -112,7 +112,7 @@ func (r *Relay) hasCapacity(caller netip.Addr) bool {
 	return room
 }
 
-// Admit closes a connection for which there is no room, and then returns nil.
+// Admit counts a connection towards the limits. If it is above them, Admit closes it and returns nil.
 func (r *Relay) Admit(conn net.Conn, caller netip.Addr) *Conn {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -140,7 +140,7 @@ func (c *Conn) Close() error {
 	return c.Conn.Close()
 }
 
-// Open counts the TCP connections.
+// OpenConnections returns the number of TCP connections.
 func (r *Relay) OpenConnections() int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -161,13 +161,13 @@ func (r *Relay) Drain(ctx context.Context) {
 
 // AddressOf returns the address and port of a TCP or UDP endpoint.
 func AddressOf(endpoint net.Addr) netip.AddrPort {
-	address, _ := netip.ParseAddrPort(endpoint.String()) // any other kind has none
+	address, _ := netip.ParseAddrPort(endpoint.String()) // other kinds of endpoint give the zero value
 	return address
 }
 
 type halfCloser interface{ CloseWrite() error }
 
-// CloseWrite ends the direction towards the caller.
+// CloseWrite half-closes the connection towards the caller.
 func (c *Conn) CloseWrite() error {
 	if half, ok := c.Conn.(halfCloser); ok {
 		return half.CloseWrite()

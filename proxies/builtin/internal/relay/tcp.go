@@ -25,13 +25,13 @@ const (
 
 var largeBufferPool = sync.Pool{New: func() any { return new([largeBuffer]byte) }}
 
-// Join begins to copy in both directions, and closes both connections when both directions have ended.
-// The end of one direction is passed on, and leaves the other open. The channel is closed last.
+// Join starts copying in both directions, and passes on a half-close. When both directions have ended, it closes both connections
+// and then the returned channel.
 func (r *Relay) Join(caller *Conn, backend net.Conn) <-chan struct{} {
 	return r.JoinVia(caller, caller.Conn, backend)
 }
 
-// JoinVia is Join for a caller whose connection is read and written through another, such as one of TLS.
+// JoinVia is like Join, but reads and writes the caller's connection through via, such as a TLS connection on top of it.
 func (r *Relay) JoinVia(caller *Conn, via, backend net.Conn) <-chan struct{} {
 	done := make(chan struct{})
 	_, span := r.tracer.Start(context.Background(), "connection", trace.WithSpanKind(trace.SpanKindServer))
@@ -52,8 +52,8 @@ func (r *Relay) JoinVia(caller *Conn, via, backend net.Conn) <-chan struct{} {
 	return done
 }
 
-// pass copies what arrives next, and leaves the rest to a new goroutine. Writing makes a stack
-// grow to several times the size that waiting needs, and an idle connection would keep that.
+// copyNext copies the next data, and continues in a new goroutine. Writing grows a goroutine's stack to several times the size that
+// waiting needs, and an idle connection would otherwise keep that stack.
 func (r *Relay) copyNext(to, from net.Conn, small []byte, ended func()) {
 	n, err := copyOnce(to, from, small)
 	if err == nil && n == len(small) {
@@ -92,7 +92,7 @@ func copyOnce(to, from net.Conn, buffer []byte) (int, error) {
 	n, err := from.Read(buffer)
 	if n > 0 {
 		if _, err := to.Write(buffer[:n]); err != nil {
-			return n, io.ErrClosedPipe // so that it is taken for neither the end of the stream nor a deadline
+			return n, io.ErrClosedPipe // so that it is not mistaken for EOF or a deadline
 		}
 	}
 	return n, err
@@ -105,7 +105,7 @@ func isDeadline(err error) bool {
 	return ok && failure.Timeout() && failure.Err.Error() == os.ErrDeadlineExceeded.Error()
 }
 
-// reset closes a connection so that, where the kernel holds it, its peer sees an error and not the end of the stream.
+// reset closes a connection. A kernel socket sends RST, so that its peer sees an error and not EOF.
 func reset(conn net.Conn) {
 	if tcpConn, ok := conn.(*net.TCPConn); ok {
 		_ = tcpConn.SetLinger(0) // it may be closed already
@@ -138,7 +138,7 @@ func Accept(listener net.Listener, handle func(net.Conn)) {
 		case errors.Is(err, net.ErrClosed):
 			return
 		default:
-			time.Sleep(50 * time.Millisecond) // such as a lack of file descriptors
+			time.Sleep(50 * time.Millisecond) // for example, the process is out of file descriptors
 		}
 	}
 }

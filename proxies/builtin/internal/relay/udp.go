@@ -13,10 +13,11 @@ import (
 // MaxDatagram is the largest UDP payload that is forwarded. Each flow holds a buffer of this size.
 const MaxDatagram = 8 << 10
 
-// A socket keeps at most maxEarly bytes for flows that are being opened, and counts earlyOverhead more for each datagram.
+// A socket buffers at most maxPending bytes for flows that are being opened. Each datagram counts pendingOverhead on top of its
+// size.
 const maxPending, pendingOverhead = 1 << 20, 1 << 10
 
-// A flow is the datagrams between one caller's port and a backend.
+// A flow carries the datagrams between one source address and port, and a backend.
 type flow struct {
 	caller  netip.Addr
 	backend net.Conn
@@ -40,7 +41,7 @@ type socket struct {
 	net.PacketConn
 	mu    sync.Mutex
 	flows map[netip.AddrPort]*flow
-	// early has the datagrams of each caller whose backend is being looked up, which must not hold up the other flows.
+	// pending buffers the datagrams of each caller whose backend is being dialled, so that a slow lookup delays no other flow.
 	pending     map[netip.AddrPort][][]byte
 	pendingSize int
 	closed      bool
@@ -127,7 +128,7 @@ func (r *Relay) recordDatagram(f *flow, size int) bool {
 	return true
 }
 
-// answer passes the backend's datagrams to the caller, until the flow is idle or closed.
+// copyReplies passes the backend's datagrams to the caller, until the flow is idle or closed.
 func (r *Relay) copyReplies(f *flow, conn net.PacketConn, caller net.Addr) {
 	buffer := make([]byte, MaxDatagram+1)
 	for {
@@ -144,7 +145,7 @@ func (r *Relay) copyReplies(f *flow, conn net.PacketConn, caller net.Addr) {
 	}
 }
 
-// open never refuses. At the limit, the caller with the most flows loses its idlest.
+// open always adds the flow. At the limit, it first closes the idlest flow of the caller that has the most.
 func (r *Relay) open(caller netip.Addr, backend net.Conn) *flow {
 	f := &flow{caller: caller, backend: backend}
 	f.active.Store(time.Now().UnixNano())

@@ -15,7 +15,7 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// identityLife is how long a connection keeps the identity that its caller was found to have. A device can be tagged, or lose a grant.
+// identityTTL is how long a connection caches its caller's identity. It is short because a device can be tagged, or lose a grant.
 const identityTTL = 5 * time.Second
 
 type connectionKey struct{}
@@ -24,7 +24,7 @@ type connection struct {
 	net.Conn
 	ConnInfo
 
-	// peeked is what has been read to choose a listener, and is read again first.
+	// peeked holds the bytes that were read to choose a listener. Read returns them first.
 	peeked []byte
 
 	mu       sync.Mutex
@@ -49,7 +49,7 @@ func (c *connection) CloseWrite() error {
 	return nil
 }
 
-// isOurs reports whether a header is one that a backend may trust the proxy for.
+// isTrustedHeader reports whether a backend may assume that the proxy set a header.
 func isTrustedHeader(header string) bool {
 	if first := header[0] | 0x20; first != 'f' && first != 'x' && first != 't' {
 		return false
@@ -62,7 +62,7 @@ func isTrustedHeader(header string) bool {
 	}
 }
 
-// nameCaller sets the headers that Tailscale's serve does, in place of any that the caller sent.
+// setIdentityHeaders sets the same headers as Tailscale Serve, and removes any that the caller sent.
 func (s *Server) setIdentityHeaders(out http.Header, r *http.Request, conn *connection) {
 	for name := range out {
 		if isTrustedHeader(name) {
@@ -86,7 +86,7 @@ func (s *Server) setIdentityHeaders(out http.Header, r *http.Request, conn *conn
 	}
 }
 
-// holdsGrants reports whether the caller has all of these application capabilities. One that is unknown has none.
+// hasGrants reports whether the caller has all of these application capabilities. An unknown caller has none.
 func (s *Server) hasGrants(ctx context.Context, conn *connection, grants []string) bool {
 	if len(grants) == 0 {
 		return true
@@ -95,7 +95,7 @@ func (s *Server) hasGrants(ctx context.Context, conn *connection, grants []strin
 	return who != nil && !slices.ContainsFunc(grants, func(grant string) bool { return !who.CapMap.HasCapability(tailcfg.PeerCapability(grant)) })
 }
 
-// identityOf is nil if the lookup fails, and for a caller from outside the tailnet, whatever address that claims.
+// identityOf returns nil if the lookup fails, and for a caller from outside the tailnet, whatever its source address.
 func (s *Server) identityOf(ctx context.Context, conn *connection) *apitype.WhoIsResponse {
 	if conn.Origin != Tailnet {
 		return nil

@@ -50,11 +50,11 @@ func (e exchange) editedPath(sent *url.URL, edit *proxyconfig.PathEdit) (plain, 
 		escaped = strings.TrimRight(edit.With, "/") + afterPrefix(sent.EscapedPath(), strings.TrimRight(e.route.Path, "/"))
 	}
 	escaped = "/" + strings.TrimPrefix(escaped, "/")
-	plain, _ = url.PathUnescape(escaped) // the operator has checked its part, and the server the other
+	plain, _ = url.PathUnescape(escaped) // the operator has validated the replacement, and net/http the request's path
 	return plain, escaped
 }
 
-// afterPrefix drops from an escaped path what has matched a prefix, in which a byte may have been escaped or a slash repeated.
+// afterPrefix removes a matched prefix from an escaped path. The path may have escaped any byte of the prefix, or repeated a slash.
 func afterPrefix(escaped, prefix string) string {
 	for i := range len(prefix) {
 		for dropped := false; !dropped || prefix[i] == '/' && (strings.HasPrefix(escaped, "/") || hasEscapedSlash(escaped)); dropped = true {
@@ -72,7 +72,7 @@ func hasEscapedSlash(escaped string) bool {
 	return len(escaped) >= 3 && strings.EqualFold(escaped[:3], "%2F")
 }
 
-// location has the listener's port, unless the redirect names a port or a scheme.
+// location returns the URL of a redirect. It has the listener's port, unless the redirect names a port or a scheme.
 func (e exchange) location(r *http.Request, filters *proxyconfig.Filters) string {
 	defaultPorts := map[string]uint16{"http": 80, "https": 443}
 	to := url.URL{Scheme: "http", Host: cmp.Or(filters.Host, e.host), Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: r.URL.RawQuery}
@@ -92,7 +92,8 @@ func isPreflight(r *http.Request) bool {
 	return r.Method == http.MethodOptions && r.Header.Get("Origin") != "" && r.Header.Get("Access-Control-Request-Method") != ""
 }
 
-// allowOrigin replaces the backend's own CORS headers. It repeats what was asked for in place of "*", which browsers refuse with credentials.
+// allowOrigin replaces the backend's own CORS headers. For "*" it echoes the requested values, because browsers refuse "*" with
+// credentials.
 func allowOrigin(header http.Header, r *http.Request, cors *proxyconfig.CORS) {
 	const prefix = "Access-Control-"
 	for name := range header {
@@ -123,7 +124,7 @@ func allowOrigin(header http.Header, r *http.Request, cors *proxyconfig.CORS) {
 	}
 }
 
-// originMatches takes a missing port for the scheme's usual one.
+// originMatches treats a missing port as the scheme's default port.
 func originMatches(allowed, origin string) bool {
 	canonical := func(text string) string {
 		if text = strings.ToLower(text); strings.HasPrefix(text, "https:") {

@@ -23,12 +23,12 @@ const copyBuffer = 32 << 10
 
 var (
 	buffers = &bufferPool{sync.Pool{New: func() any { return new([copyBuffer]byte) }}}
-	// quiet drops the reports of callers that have hung up in the middle of a response.
+	// discardLog drops ReverseProxy's messages about callers that disconnect during a response.
 	discardLog  = log.New(io.Discard, "", 0)
 	httpUpgrade = regexp.MustCompile(`(?i)\b(h2|http/|tls/)`)
 )
 
-// An exchange is a request that has found its route.
+// An exchange is a request that has been matched to a route.
 type exchange struct {
 	conn  *connection
 	table *Table
@@ -38,7 +38,7 @@ type exchange struct {
 	filters [2]*proxyconfig.Filters
 }
 
-// answer does what a route says.
+// serveRoute checks a route's grants, and then answers the request itself or forwards it.
 func (s *Server) serveRoute(w http.ResponseWriter, r *http.Request, e exchange) {
 	if e.route.Status == http.StatusForbidden || !s.hasGrants(r.Context(), e.conn, e.route.Grants) {
 		http.Error(w, "this route requires a tailnet grant; if you have it, see the route's conditions, and note that Pods and the internet have none", http.StatusForbidden)
@@ -70,9 +70,9 @@ func (s *Server) serveRoute(w http.ResponseWriter, r *http.Request, e exchange) 
 	s.forward(w, r, e, backend)
 }
 
-// forward passes a request on with its path, query and Host as they were sent, but for what the filters change.
+// forward sends a request to a backend. Its path, query and Host stay as the caller sent them, unless a filter changes them.
 func (s *Server) forward(w http.ResponseWriter, r *http.Request, e exchange, backend *proxyconfig.Backend) {
-	// After such an upgrade, the caller's requests would reach the backend unread. A client carries on without it.
+	// After an upgrade to HTTP/2 or TLS, later requests would bypass routing and grants. Clients continue without the upgrade.
 	if upgrade := r.Header["Upgrade"]; upgrade != nil && httpUpgrade.MatchString(strings.Join(upgrade, ",")) {
 		r.Header.Del("Upgrade")
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// tlsConfigFor returns the config of the listener that a handshake names.
+// tlsConfigFor returns the config of the listener that matches a handshake's SNI.
 func (s *Server) tlsConfigFor(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 	conn := hello.Conn.(*connection)
 	site := s.Site(conn.Service)
@@ -23,7 +23,7 @@ func (s *Server) tlsConfigFor(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		config.NextProtos = []string{"h2", "http/1.1"}
 	}
 	if l.clientCAs != nil {
-		// A resumed session could be another listener's, with other authorities.
+		// Session tickets are off, because a resumed session could come from a listener with other client CAs.
 		if config.ClientCAs, config.ClientAuth, config.SessionTicketsDisabled = l.clientCAs, tls.RequireAndVerifyClientCert, true; l.ClientOptional {
 			config.ClientAuth = tls.RequestClientCert
 		}
@@ -31,7 +31,8 @@ func (s *Server) tlsConfigFor(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 	return config, nil
 }
 
-// certificateFor prefers one that has the name which is asked for. A caller that asks for no known name gets the first.
+// certificateFor prefers a user's certificate that matches the SNI, then the tailnet's for the tailnet name, and then the listener's
+// first.
 func (s *Server) certificateFor(hello *tls.ClientHelloInfo, site *Site, l *listener) (*tls.Certificate, error) {
 	for _, certificate := range l.certificates {
 		if hello.SupportsCertificate(certificate) == nil {
@@ -44,7 +45,7 @@ func (s *Server) certificateFor(hello *tls.ClientHelloInfo, site *Site, l *liste
 	return l.certificates[0], nil
 }
 
-// fits reports whether a connection's handshake, or the lack of one, would also have led to this listener.
+// matchesHandshake reports whether a connection's TLS handshake, or the lack of one, would also have selected this listener.
 func (l *listener) matchesHandshake(state *tls.ConnectionState, portListeners []*listener) bool {
 	if state == nil {
 		return !l.TLS
@@ -52,7 +53,7 @@ func (l *listener) matchesHandshake(state *tls.ConnectionState, portListeners []
 	return l.TLS && listenerFor(portListeners, hostOf(state.ServerName)) == l && (l.clientCAs == nil || l.ClientOptional || len(state.VerifiedChains) > 0)
 }
 
-// peekServerName returns the SNI of a handshake, if it has one, and leaves all of that to be read again.
+// peekServerName returns a handshake's SNI, if it has one, and keeps the bytes that it read for the next Read.
 func (c *connection) peekServerName() (name string) {
 	var read bytes.Buffer
 	_ = c.SetReadDeadline(time.Now().Add(headerTimeout)) // it fails only for a connection that is closed
@@ -66,7 +67,7 @@ func (c *connection) peekServerName() (name string) {
 	return name
 }
 
-// readOnly keeps the alert of a failed handshake from the caller.
+// readOnly drops writes, so that the caller does not receive the alert of the aborted handshake.
 type readOnly struct {
 	net.Conn
 	from io.Reader

@@ -19,7 +19,7 @@ const (
 	mirrorTimeout   = 10 * time.Second
 )
 
-// mirror has copies of a request sent once its body has been read for the backend.
+// mirror sends copies of a request to its mirrors, once its body has been read for the backend.
 func (s *Server) mirror(out *http.Request, e exchange) {
 	for _, filters := range e.filters {
 		for _, mirror := range filters.Mirrors {
@@ -64,7 +64,7 @@ func (s *Server) sendCopy(request *http.Request, body <-chan []byte, backend *pr
 	_, _ = io.CopyN(io.Discard, response.Body, maxMirroredBody) // so that the connection can be used again
 }
 
-// A recordedBody sends what was read of it once that is all, unless that is too much.
+// A recordedBody copies a body as it is read, and sends the copy on complete at EOF. It gives up above maxMirroredBody.
 type recordedBody struct {
 	io.ReadCloser
 	content  []byte

@@ -12,7 +12,7 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// A route has its patterns compiled.
+// A route is a proxyconfig.Route with its patterns compiled.
 type route struct {
 	*proxyconfig.Route
 	// patterns is keyed by their text.
@@ -45,7 +45,7 @@ func newRoute(config *proxyconfig.Route) (*route, error) {
 	return r, nil
 }
 
-// accepts tests all but the host name and the Path.
+// accepts tests every condition of the route except the host name and Path.
 func (r *route) accepts(request *http.Request, path string) bool {
 	if r.Method != "" && r.Method != request.Method || r.Pattern != "" && !r.patterns[r.Pattern].MatchString(path) {
 		return false
@@ -75,7 +75,7 @@ func (r *route) matches(match proxyconfig.Match, value string) bool {
 	return value == match.Value
 }
 
-// choose picks a backend by weight. That has a Status if the request cannot be passed on.
+// choose picks a backend by weight. The result has a Status in place of a URL if the request cannot be forwarded.
 func (r *route) choose() *proxyconfig.Backend {
 	if r.Status != 0 || r.weight <= 0 {
 		return &proxyconfig.Backend{Status: cmp.Or(r.Status, http.StatusInternalServerError)}
@@ -102,7 +102,7 @@ func (p *paths) add(r *route) {
 	p.prefix[prefix], p.longest = append(p.prefix[prefix], r), max(p.longest, len(prefix))
 }
 
-// find tries the whole path, and then ever fewer of its segments.
+// find tries the Exact routes, and then the prefixes from longest to shortest.
 func (p *paths) find(request *http.Request, path string) *route {
 	for _, r := range p.exact[path] {
 		if r.accepts(request, path) {
@@ -122,7 +122,8 @@ func (p *paths) find(request *http.Request, path string) *route {
 	return nil
 }
 
-// pathsFor yields the routes that list a host name: those with the name itself, and then those with ever shorter wildcards.
+// pathsFor yields the routes for a host name: first those that list the name itself, and then the wildcards from longest to
+// shortest.
 func (l *listener) pathsFor(site *Site, host string) iter.Seq[*paths] {
 	return func(yield func(*paths) bool) {
 		try := func(key string) bool { return l.hosts[key] == nil || yield(l.hosts[key]) }
@@ -137,7 +138,7 @@ func (l *listener) pathsFor(site *Site, host string) iter.Seq[*paths] {
 	}
 }
 
-// lists reports whether a route has a host name, other than by having none.
+// hasRouteFor reports whether a route lists a host name, itself or by a wildcard. Routes without host names do not count.
 func (l *listener) hasRouteFor(site *Site, host string) bool {
 	for range l.pathsFor(site, host) {
 		return true
@@ -145,7 +146,7 @@ func (l *listener) hasRouteFor(site *Site, host string) bool {
 	return false
 }
 
-// match returns nil if no route takes a request. Repeated slashes count as one, as they do for many backends.
+// match returns nil if no route matches a request. Repeated slashes count as one, as they do for many backends.
 func (l *listener) match(site *Site, host string, request *http.Request) *route {
 	path := request.URL.Path
 	for strings.Contains(path, "//") {
@@ -162,7 +163,8 @@ func (l *listener) match(site *Site, host string, request *http.Request) *route 
 	return nil
 }
 
-// hasDotSegment also finds those that some servers see behind a backslash or before a semicolon.
+// hasDotSegment reports whether a path has a segment "." or "..". Like some servers, it also splits at backslashes and ignores ";"
+// parameters.
 func hasDotSegment(path string) bool {
 	for segment := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '/' || r == '\\' }) {
 		if segment, _, _ = strings.Cut(segment, ";"); segment == "." || segment == ".." {

@@ -1,4 +1,5 @@
-// Package web serves route tables. It names the callers of HTTP routes to the backends, and passes the connections of other routes on.
+// Package web serves route tables. It forwards HTTP requests with the caller's identity in headers, and relays the connections of
+// TCP, TLS and UDP routes.
 package web
 
 import (
@@ -35,14 +36,14 @@ const (
 // Origin is the network that a caller comes from.
 type Origin int
 
-// The origins. Only a caller from the tailnet has an identity.
+// These are the origins. Only a caller from the tailnet has an identity.
 const (
 	Tailnet Origin = iota
 	Funnel
 	Cluster
 )
 
-// An Arrival is who has connected, and to what.
+// ConnInfo describes the source and the destination of a connection or a UDP flow.
 type ConnInfo struct {
 	Caller netip.AddrPort
 	Origin Origin
@@ -52,13 +53,13 @@ type ConnInfo struct {
 	UDP     bool
 }
 
-// Surroundings are what a Server asks of the rest of the proxy.
+// Dependencies are what a Server needs from the rest of the proxy.
 type Dependencies struct {
-	// Site returns what a Tailscale Service, or for "" the device, serves now. It may be nil.
+	// Site returns what a Tailscale Service serves now, or nil. The name "" means the device.
 	Site func(service string) *Site
-	// WhoIs has the caller's grants towards that Tailscale Service or device.
+	// WhoIs returns the caller's identity, with its grants for that Tailscale Service or for the device.
 	WhoIs func(ctx context.Context, address, service string) (*apitype.WhoIsResponse, error)
-	// Join copies between a backend and a connection that was given to Serve, which is read and written through via.
+	// Join copies between a backend and a connection that was passed to Serve. It reads and writes that connection through via.
 	Join        func(served, via, backend net.Conn)
 	Certificate func(ctx context.Context, name string) (*tls.Certificate, error)
 	Dial        dialFunc
@@ -73,7 +74,7 @@ type Server struct {
 	tls        *tls.Config
 	accepted   chan net.Conn
 	transports *transportSet
-	// mirroring has an element for each copy of a request that is under way.
+	// mirroring is a semaphore that limits the mirrored requests in flight.
 	mirroring chan struct{}
 }
 
@@ -142,7 +143,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	switch l := listenerFor(portListeners, host); {
 	case l == nil || !l.TLS && conn.Service == "" && !site.anyHost && !site.isTailnetName(host) && !l.hasRouteFor(site, host):
-		// Without the test of the name, a web page could point a name of its own at the device, and read it as its visitor.
+		// The check of the host name prevents DNS rebinding, by which a web page could read the device with its visitor's identity.
 		http.NotFound(w, r)
 	case l.Protocol != proxyconfig.HTTP || !l.matchesHandshake(r.TLS, portListeners):
 		w.Header().Set("Connection", "close")
@@ -170,7 +171,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// hostOf returns the name in a Host header or in SNI. One that is too long for DNS is none.
+// hostOf returns the canonical name in a Host header or in SNI, or "" if that is too long for DNS.
 func hostOf(header string) string {
 	if host := strings.TrimSuffix(strings.ToLower((&url.URL{Host: header}).Hostname()), "."); len(host) <= 253 {
 		return host
@@ -178,7 +179,7 @@ func hostOf(header string) string {
 	return ""
 }
 
-// handedOver is a listener whose connections were accepted elsewhere.
+// channelListener is a listener whose connections were accepted elsewhere.
 type channelListener chan net.Conn
 
 func (h channelListener) Accept() (net.Conn, error) { return <-h, nil }

@@ -12,12 +12,12 @@ import (
 )
 
 var (
-	// anyRequest stands for a connection or a flow, which a route takes by its host name alone.
+	// anyRequest is matched in place of a TCP connection or a UDP flow, which are routed only by host name.
 	anyRequest = &http.Request{URL: &url.URL{Path: "/"}}
 	errNoRoute = errors.New("no route has a backend for this UDP port")
 )
 
-// passOn joins a connection to the backend of a TCP or TLS route, or closes it.
+// serveStream joins a connection to the backend of a TCP or TLS route, or closes it.
 func (s *Server) serveStream(conn *connection, site *Site, l *listener, serverName string) {
 	ctx, cancel := context.WithTimeout(context.Background(), headerTimeout)
 	defer cancel()
@@ -52,7 +52,8 @@ func (s *Server) serveStream(conn *connection, site *Site, l *listener, serverNa
 	s.Join(conn.Conn, via, dialled)
 }
 
-// DialUDP opens a new flow to the backend of a UDP route. A flow has no identity, so a route that needs a grant takes none.
+// DialUDP opens a new flow to the backend of a UDP route. A flow has no identity, so a route that requires a grant refuses all
+// flows.
 func (s *Server) DialUDP(info ConnInfo) (net.Conn, error) {
 	site := s.Site(info.Service)
 	for _, l := range site.listenersFor(info) {

@@ -13,7 +13,7 @@ import (
 
 // A Table is a route table, indexed so that the cost of a request does not grow with the number of routes.
 type Table struct {
-	// ports has the listeners of each, the most specific host name first.
+	// ports has the listeners of each port, with the most specific host name first.
 	ports      map[port][]*listener
 	anyHost    bool
 	backendTLS map[string]*backendTLS
@@ -28,15 +28,15 @@ type listener struct {
 	proxyconfig.Listener
 	certificates []*tls.Certificate
 	clientCAs    *x509.CertPool
-	// hosts is keyed as Route.On is, but a wildcard has no "*".
+	// hosts is keyed by the host names in Route.On. A wildcard's key lacks the "*".
 	hosts map[string]*paths
 }
 
-// A Site is a Table as one name in the tailnet serves it.
+// A Site is a Table as one device or Tailscale Service serves it.
 type Site struct {
 	*Table
 	Name string
-	// Certified says that the tailnet's certificate for Name is issued.
+	// HasTailnetCertificate is true if the proxy requests the tailnet's certificate for Name.
 	HasTailnetCertificate bool
 	// Funnel and OnPod are as in proxyconfig.Web.
 	Funnel, OnPod bool
@@ -86,7 +86,7 @@ func NewTable(web *proxyconfig.Web, pairs proxyconfig.KeyPairs) (*Table, error) 
 	return t, nil
 }
 
-// poolOf is nil without a text.
+// poolOf returns nil for an empty string.
 func poolOf(pem string) *x509.CertPool {
 	if pem == "" {
 		return nil
@@ -120,7 +120,7 @@ func (t *Table) Listeners() (all []proxyconfig.Listener) {
 	return all
 }
 
-// listenersFor returns those of a site, which may be nil, that an arrival may use.
+// listenersFor returns the listeners that a connection may use. The site may be nil.
 func (s *Site) listenersFor(info ConnInfo) []*listener {
 	if s == nil {
 		return nil
@@ -132,10 +132,10 @@ func (s *Site) listenersFor(info ConnInfo) []*listener {
 	return portListeners
 }
 
-// Serves reports whether a site, which may be nil, has a listener for an arrival.
+// Serves reports whether a site, which may be nil, has a listener for a connection.
 func (s *Site) Serves(info ConnInfo) bool { return s.listenersFor(info) != nil }
 
-// listenerFor returns nil if none has the host name.
+// listenerFor returns the first listener that matches a host name, or nil.
 func listenerFor(portListeners []*listener, host string) *listener {
 	for _, l := range portListeners {
 		if proxyconfig.HostMatches(l.Host, host) {
@@ -145,7 +145,7 @@ func listenerFor(portListeners []*listener, host string) *listener {
 	return nil
 }
 
-// isOwnName reports whether a host name is the site's, or the first label of that.
+// isTailnetName reports whether a host name is the site's MagicDNS name, or that name's first label.
 func (s *Site) isTailnetName(host string) bool {
 	label, _, _ := strings.Cut(s.Name, ".")
 	return host == s.Name || host == label

@@ -28,7 +28,7 @@ type transportSet struct {
 
 func newTransportSet(dial dialFunc) *transportSet {
 	t := &transportSet{dialOnce: dial}
-	// As in Tailscale's image: a Service is reached by its cluster IP, for which no backend has a certificate.
+	// Like Tailscale's image, skip verification: the proxy dials a cluster IP, for which no backend has a certificate.
 	t.negotiated, t.h2c = t.newTransport(&tls.Config{InsecureSkipVerify: true}), t.newTransport(nil)
 	t.h2c.Protocols = new(http.Protocols)
 	t.h2c.Protocols.SetUnencryptedHTTP2(true)
@@ -57,7 +57,7 @@ func (t *transportSet) dial(ctx context.Context, network, address string) (net.C
 	return t.dialOnce(ctx, network, address)
 }
 
-// choose speaks cleartext HTTP/2 to a backend that says so, and for gRPC, which needs it. An upgrade needs HTTP/1.1.
+// choose uses cleartext HTTP/2 for a backend that declares it, and for gRPC, which needs it. An upgrade needs HTTP/1.1.
 func (t *transportSet) choose(scheme string, policy *backendTLS, r *http.Request) *http.Transport {
 	if policy != nil {
 		policy.once.Do(func() { policy.transport = t.newTransport(policy.config) })
@@ -70,7 +70,8 @@ func (t *transportSet) choose(scheme string, policy *backendTLS, r *http.Request
 	return t.negotiated
 }
 
-// backendTLS checks the certificates of some backends. Its connections are its own, so none outlasts a change of the check.
+// backendTLS verifies backends' certificates under one policy. It has its own transport, so no connection is reused after the policy
+// changes.
 type backendTLS struct {
 	config    *tls.Config
 	once      sync.Once
@@ -83,7 +84,7 @@ func newBackendTLS(policy proxyconfig.BackendTLS, clientCertificate *tls.Certifi
 		config.Certificates = []tls.Certificate{*clientCertificate}
 	}
 	if len(policy.Names) > 0 {
-		// The standard check would ask for ServerName.
+		// The standard verification would require ServerName in the certificate.
 		config.InsecureSkipVerify = true
 		config.VerifyConnection = func(state tls.ConnectionState) error {
 			return verify(state.PeerCertificates, config.RootCAs, policy.Names)

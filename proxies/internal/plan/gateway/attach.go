@@ -17,7 +17,7 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// addRoute attaches a route to the listeners that take it.
+// addRoute attaches a route to the listeners that allow it, and adds its entries to the table.
 func (c *compiler) addRoute(route Route) *routeCompiler {
 	r, hosts := &routeCompiler{compiler: c, route: route, limit: table.LimitOf(route), first: len(c.Web.Routes)}, map[*listener][]string{}
 	for _, ref := range route.ParentRefs {
@@ -68,7 +68,8 @@ func (r *routeCompiler) setStatus() {
 	}
 }
 
-// attach adds the listeners that a reference leads to, each with the route's host names there, or says why there are none.
+// attach adds to hosts each listener that a parentRef selects, with the route's host names on it. It returns a problem if there is
+// none.
 func (c *compiler) attach(route Route, ref gatewayv1.ParentReference, p *parent, hosts map[*listener][]string) *problem {
 	if p.notAllowed != nil {
 		return problemf(gatewayv1.RouteReasonNoMatchingParent, "the Gateway does not admit the ListenerSet %s", p.Name)
@@ -123,7 +124,7 @@ func intersect(listenerHost string, routeHosts []gatewayv1.Hostname) (shared []s
 	return slices.Compact(shared)
 }
 
-// admit adds a route's entries to the table, unless they are too large.
+// addEntries adds a route's entries to the table, unless they are too large.
 func (r *routeCompiler) addEntries(entries []proxyconfig.Route, hosts map[*listener][]string) (rejection *problem) {
 	on := map[int][]string{}
 	for l, names := range hosts {
@@ -151,7 +152,8 @@ func (r *routeCompiler) addEntries(entries []proxyconfig.Route, hosts map[*liste
 	return rejection
 }
 
-// closePaths keeps the requests for a route that requires a grant from going to other routes, as far as there is room.
+// denyPaths adds entries that answer 403 for a rejected route that requires a grant, so that its requests do not fall through to
+// other routes. It skips the entries that no longer fit.
 func (c *compiler) denyPaths(entries []proxyconfig.Route) {
 	for _, entry := range entries {
 		deny := proxyconfig.Route{On: entry.On, Path: entry.Path, Exact: entry.Exact, Method: entry.Method, Headers: matchAnyValue(entry.Headers), Query: matchAnyValue(entry.Query), Status: table.Forbidden}

@@ -16,7 +16,7 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// backend has a Status in place of a URL if it cannot be used.
+// backend resolves a backendRef. If that cannot be used, the result has a Status in place of a URL.
 func (r *routeCompiler) backend(ref gatewayv1.BackendObjectReference) proxyconfig.Backend {
 	service, port, p := r.findService(ref)
 	if p != nil {
@@ -55,7 +55,7 @@ func (r *routeCompiler) findService(ref gatewayv1.BackendObjectReference) (*core
 	if service == nil {
 		return nil, none, problemf(gatewayv1.RouteReasonBackendNotFound, "the Service %s/%s does not exist", to.namespace, to.name)
 	}
-	// The specification advises against these (CVE-2021-25740).
+	// The specification advises against ExternalName backends (CVE-2021-25740).
 	if service.Spec.Type == corev1.ServiceTypeExternalName {
 		return nil, none, problemf(gatewayv1.RouteReasonInvalidKind, "the Service %s is of type ExternalName, which could lead into a namespace that has given no ReferenceGrant; name the Service behind it, or use an Ingress", to.name)
 	}
@@ -72,7 +72,7 @@ func (r *routeCompiler) findService(ref gatewayv1.BackendObjectReference) (*core
 		joinFunc(service.Spec.Ports, func(port corev1.ServicePort) string { return fmt.Sprint(port.Port, "/", port.Protocol) }))
 }
 
-// Targets lists the Services of a policy, with the names of their ports. A name is empty for all ports.
+// PolicyTargets maps each Service that a policy targets to the names of the targeted ports. An empty name means all ports.
 func PolicyTargets(policy *gatewayv1.BackendTLSPolicy) map[string][]string {
 	targets := map[string][]string{}
 	for _, ref := range policy.Spec.TargetRefs {
@@ -87,7 +87,8 @@ func policyKey(policy *gatewayv1.BackendTLSPolicy) types.NamespacedName {
 	return types.NamespacedName{Namespace: policy.Namespace, Name: policy.Name}
 }
 
-// policyFor returns the oldest policy for a port, or else the oldest for the whole Service, or nil. It gives the others their status.
+// policyFor returns the oldest policy for a port, or else the oldest for the whole Service, or nil. It records a status for the
+// policies that conflict or name a missing port.
 func (c *compiler) policyFor(service *corev1.Service, port corev1.ServicePort) *gatewayv1.BackendTLSPolicy {
 	winners := map[string]*gatewayv1.BackendTLSPolicy{}
 	for _, policy := range slices.SortedFunc(slices.Values(c.BackendTLSPolicies(service.Namespace, service.Name)), compareByAge) {
@@ -105,14 +106,14 @@ func (c *compiler) policyFor(service *corev1.Service, port corev1.ServicePort) *
 	return cmp.Or(winners[port.Name], winners[""])
 }
 
-// refusePolicy leaves the status of a policy that is in use for another target.
+// rejectPolicy does not overwrite the status of a policy that is in use for another target.
 func (c *compiler) rejectPolicy(policy *gatewayv1.BackendTLSPolicy, why *problem) {
 	if c.Policies[policyKey(policy)] == nil {
 		c.Policies[policyKey(policy)] = []metav1.Condition{condition(gatewayv1.PolicyConditionAccepted, why, "")}
 	}
 }
 
-// usePolicy returns its key in the table, or "" if no backend's certificate could be checked with it.
+// usePolicy adds a policy to the table and returns its key there, or "" if the policy cannot be used.
 func (c *compiler) usePolicy(policy *gatewayv1.BackendTLSPolicy) string {
 	key, validation := policyKey(policy), policy.Spec.Validation
 	c.pendingSources.Add(ResourceBackendTLSPolicies, policy)

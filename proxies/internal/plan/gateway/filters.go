@@ -14,7 +14,8 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// filters are not usable if one is of a type that is not served. It may have been meant to keep callers out, so it is never skipped.
+// filters compiles a list of filters. An unsupported filter makes the list unusable, and is never skipped, because it may have been
+// meant to keep callers out.
 func (r *routeCompiler) filters(filters []gatewayv1.HTTPRouteFilter) (out proxyconfig.Filters, usable bool, errs error) {
 	usable = true
 	for _, f := range filters {
@@ -67,7 +68,7 @@ func headerEdit(filter *gatewayv1.HTTPHeaderFilter, ofRequest bool) (edit proxyc
 	return edit, err
 }
 
-// pathEdit escapes what a user has not.
+// pathEdit percent-encodes the path, and keeps the escapes that the user wrote.
 func pathEdit(modifier *gatewayv1.HTTPPathModifier) (*proxyconfig.PathEdit, error) {
 	if modifier == nil {
 		return nil, nil

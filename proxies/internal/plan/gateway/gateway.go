@@ -1,4 +1,4 @@
-// Package gateway compiles a Gateway, with its ListenerSets, routes and policies, to a route table and to the status of each. It makes no call.
+// Package gateway compiles a Gateway, with its ListenerSets, routes and policies, to a route table and to the status of each.
 package gateway
 
 import (
@@ -21,11 +21,11 @@ import (
 )
 
 const (
-	// The limits on the size of one route and of all of a Gateway's, as JSON. A route of one path takes about 150 bytes.
+	// These limit the JSON size of one route and of all of a Gateway's routes. A route with one path takes about 150 bytes.
 	maxRouteSize, maxTableSize = 64 << 10, 4 << 20
-	// refusalsSize is set aside for the entries that close the paths of routes which require a grant and are not accepted.
+	// maxDenySize is reserved for the entries of denyPaths.
 	maxDenySize = 32 << 10
-	// maxClientCAs bounds those of all listeners together, each of which has a copy.
+	// maxClientCAs limits the total size of the listeners' client CAs. Each listener has its own copy.
 	maxClientCAs = 256 << 10
 )
 
@@ -34,7 +34,7 @@ const tableFullMessage = "older routes have filled the Gateway's route table; us
 // A Cluster finds what a Gateway and its routes refer to. An object that does not exist is nil.
 type Cluster interface {
 	table.Source
-	// Service is as in serve.Backends.
+	// Service resolves named targetPorts as described at serve.Backends.
 	Service(namespace, name string) *corev1.Service
 	Namespace(name string) *corev1.Namespace
 	ReferenceGrants(namespace string) []*gatewayv1.ReferenceGrant
@@ -47,7 +47,7 @@ type Inputs struct {
 	Gateway *gatewayv1.Gateway
 	// Class is nil if it does not exist.
 	Class *gatewayv1.GatewayClass
-	// ListenerSets name the Gateway as their parent. Routes name either.
+	// ListenerSets have the Gateway as their parent. Routes have the Gateway or one of those sets as a parent.
 	ListenerSets  []*gatewayv1.ListenerSet
 	Routes        []Route
 	ClusterDomain string
@@ -58,9 +58,9 @@ type Inputs struct {
 // Result is a compiled Gateway.
 type Result struct {
 	table.Table
-	// NeedsTailnetCertificate says that a listener has no other.
+	// NeedsTailnetCertificate is true if a listener terminates TLS without certificateRefs.
 	NeedsTailnetCertificate bool
-	// HasAcceptedListener is true even if that still waits for its certificate.
+	// HasAcceptedListener is true even if that listener still waits for its certificate.
 	HasAcceptedListener bool
 	// Notes describe the Gateway's settings that have no effect.
 	Notes []string
@@ -70,12 +70,12 @@ type Result struct {
 	Policies map[types.NamespacedName][]metav1.Condition
 
 	parents []*parent
-	// clientCertificate is why the certificate for the backends cannot be used.
+	// clientCertificate says why the client certificate for backends cannot be used.
 	clientCertificate *problem
 	insecureFrontend  bool
 }
 
-// A problem is a condition that is false.
+// A problem is the reason and the message of a false condition.
 type problem struct{ reason, message string }
 
 func (p *problem) Error() string { return p.message }
@@ -84,7 +84,7 @@ func problemf[Reason ~string](reason Reason, format string, args ...any) *proble
 	return &problem{string(reason), fmt.Sprintf(format, args...)}
 }
 
-// condition is true, with its type as the reason, if there is no problem.
+// condition returns a false condition for a problem. Without one, it returns a true condition whose reason is its type.
 func condition[Type ~string](kind Type, p *problem, okMessage string) metav1.Condition {
 	if p == nil {
 		return plan.Condition(string(kind), true, string(kind), okMessage)
@@ -92,7 +92,7 @@ func condition[Type ~string](kind Type, p *problem, okMessage string) metav1.Con
 	return plan.Condition(string(kind), false, p.reason, p.message)
 }
 
-// Read returns what a Gateway asks of the tailnet, or why its proxies must stay as they are. The class may be nil.
+// Read returns a Gateway's tailnet settings. An error means that its proxies must stay as they are. The class may be nil.
 func Read(gateway *gatewayv1.Gateway, class *gatewayv1.GatewayClass) (api.GatewayIntent, error) {
 	intent, err := api.ReadGateway(gateway)
 	switch infrastructure := cmp.Or(gateway.Spec.Infrastructure, &gatewayv1.GatewayInfrastructure{}); {
@@ -109,13 +109,13 @@ func Read(gateway *gatewayv1.Gateway, class *gatewayv1.GatewayClass) (api.Gatewa
 type compiler struct {
 	*Inputs
 	*Result
-	// These are how many more bytes the table takes: of routes, of the entries that only refuse, and of the listeners' client CAs.
+	// These count the bytes that are left for routes, for the entries of denyPaths, and for the listeners' client CAs.
 	bytesLeft, denyBytesLeft, caBytesLeft int
-	// found has the objects that the present listener or route refers to. They join Sources if it is served.
+	// pendingSources has the objects that the current listener or route refers to. They are added to Sources if it is served.
 	pendingSources table.Sources
 }
 
-// Compile gives up as few of the youngest routes as it can if the table does not fit into its Secret.
+// Compile builds a Gateway's table. If that does not fit into its Secret, Compile rejects as few of the newest routes as it can.
 func Compile(in *Inputs, timer *plan.Timer) *Result {
 	slices.SortFunc(in.Routes, func(a, b Route) int { return cmp.Or(compareByAge(a, b), cmp.Compare(a.Kind, b.Kind)) })
 	slices.SortFunc(in.ListenerSets, compareByAge)
@@ -125,7 +125,7 @@ func Compile(in *Inputs, timer *plan.Timer) *Result {
 	return compileOldest(in, sort.Search(len(in.Routes), func(n int) bool { return !compileOldest(in, n+1, timer).Fits() }), timer)
 }
 
-// compileOldest gives room to that many routes.
+// compileOldest compiles a table in which only the oldest count routes get any space.
 func compileOldest(in *Inputs, count int, timer *plan.Timer) *Result {
 	c := &compiler{Inputs: in, bytesLeft: maxTableSize, denyBytesLeft: maxDenySize, caBytesLeft: maxClientCAs, pendingSources: table.Sources{}, Result: &Result{
 		Table:  table.Table{Web: &proxyconfig.Web{AnyHost: true, BackendTLS: map[string]proxyconfig.BackendTLS{}}, Sources: table.Sources{}},
@@ -147,7 +147,7 @@ func compileOldest(in *Inputs, count int, timer *plan.Timer) *Result {
 		route.noteShadowed(unrestricted)
 		route.setStatus()
 	}
-	// The proxy finds the routes of the longest path by itself. Those of one path stay in the order of their age.
+	// The proxy finds the longest path itself, so only the other matches are sorted here. Equal routes stay in order of age.
 	slices.SortStableFunc(c.Web.Routes, func(a, b proxyconfig.Route) int {
 		has := func(text string) int { return min(len(text), 1) }
 		return cmp.Or(has(b.Pattern)-has(a.Pattern), has(b.Method)-has(a.Method), len(b.Headers)-len(a.Headers), len(b.Query)-len(a.Query))
@@ -175,12 +175,12 @@ func (c *compiler) addClientCertificate() {
 	}
 }
 
-// compareAges is the order in which the specification settles conflicts.
+// compareByAge is the order in which the specification resolves conflicts.
 func compareByAge[T metav1.Object](a, b T) int {
 	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
 }
 
-// problemIn returns the problem in an error, or else one with that reason.
+// asProblem returns the problem that an error wraps, or else a new one with the given reason. It returns nil for nil.
 func asProblem[Reason ~string](err error, reason Reason) *problem {
 	if p, ok := errors.AsType[*problem](err); ok || err == nil {
 		return p

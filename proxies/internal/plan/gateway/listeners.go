@@ -14,7 +14,7 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// maxListeners is the most that a Gateway has together with its ListenerSets.
+// maxListeners limits the listeners of a Gateway and its ListenerSets together.
 const maxListeners = 1024
 
 // A parent is the Gateway or one of its ListenerSets.
@@ -23,14 +23,14 @@ type parent struct {
 	kind      string
 	listeners []*listener
 	limit     table.Limit
-	// notAllowed is set for a ListenerSet that the Gateway does not admit.
+	// notAllowed is set for a ListenerSet that the Gateway's allowedListeners excludes.
 	notAllowed *problem
 }
 
 type listener struct {
 	gatewayv1.Listener
 	parent *parent
-	// kinds are those of the routes that it takes.
+	// kinds are the kinds of route that it allows.
 	kinds    []string
 	attached int32
 	// index is its place among the table's listeners, if it is served.
@@ -51,10 +51,11 @@ func (l *listener) hasTLS() bool {
 	return l.Protocol == gatewayv1.HTTPSProtocolType || l.Protocol == gatewayv1.TLSProtocolType
 }
 
-// addListeners lets the Gateway's own win over those of its ListenerSets, and those of an older set over a younger one's.
+// addListeners gives the Gateway's own listeners precedence over those of its ListenerSets, and an older set precedence over a newer
+// one.
 func (c *compiler) addListeners() {
 	own := &parent{Parent: Parent{Namespace: c.Gateway.Namespace, Name: c.Gateway.Name}, kind: kindGateway, limit: table.LimitOf(c.Gateway)}
-	// A grant on the class is never checked, because it would vanish with the class while the Gateway keeps running.
+	// A grant on the class would disappear with the class while the Gateway keeps running, so it refuses every caller instead.
 	if c.Class != nil && table.LimitOf(c.Class).IsSet() {
 		own.limit.Err = fmt.Errorf("every caller is refused, because the GatewayClass has %s; move that annotation to the Gateway", api.AnnotationRequiredGrant)
 	}
@@ -89,7 +90,7 @@ func (c *compiler) addListeners() {
 	}
 }
 
-// accept adds a parent's listeners to those accepted earlier. The specification lets neither win of two in one object that conflict.
+// accept appends a parent's valid listeners to accepted. If two listeners of one object conflict, the specification rejects both.
 func (c *compiler) accept(p *parent, specs []gatewayv1.Listener, accepted []*listener) []*listener {
 	for _, spec := range specs {
 		l := &listener{Listener: spec, parent: p}
@@ -149,7 +150,7 @@ func (l *listener) conflictWith(other *listener) *problem {
 	return nil
 }
 
-// serve adds a listener to the table, unless it lacks its certificates.
+// addListener adds a listener to the table, unless it lacks its certificates.
 func (c *compiler) addListener(l *listener) {
 	out := proxyconfig.Listener{Port: uint16(l.Port), Host: l.host(), TLS: l.hasTLS()}
 	switch l.Protocol {
@@ -172,12 +173,12 @@ func (c *compiler) addListener(l *listener) {
 	l.index, l.served, c.Web.Listeners = len(c.Web.Listeners), true, append(c.Web.Listeners, out)
 }
 
-// OptionTailnetCertificate says nothing by itself. The CRD asks for an option or a certificate wherever a listener has tls.
+// OptionTailnetCertificate has no effect. It exists because the CRD requires an option or a certificate in a listener's tls.
 const OptionTailnetCertificate = "tailbridge/tailnet-certificate"
 
 const unknownOptions = "a listener's tls.options have no effect, but for " + OptionTailnetCertificate
 
-// terminate reports whether a listener has what its handshakes need.
+// configureTermination adds a listener's certificates and client CAs to out, and reports whether the listener can terminate TLS.
 func (c *compiler) configureTermination(l *listener, refs []gatewayv1.SecretObjectReference, out *proxyconfig.Listener) bool {
 	for _, ref := range refs {
 		key, p := c.certificate(l.parent.kind, l.parent.Namespace, ref, string(gatewayv1.ListenerReasonInvalidCertificateRef))

@@ -8,13 +8,15 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// instructionSize is what each step of a compiled regular expression counts towards the limits. A short text can have millions.
+// instructionSize is how many bytes each instruction of a compiled regular expression counts towards the size limits. A short
+// pattern can compile to millions of instructions.
 const instructionSize = 16
 
-// anyValue stands in for a condition that cannot be kept, so that its entry keeps its precedence.
+// anyValue replaces the value of a match that cannot be used, so that its entry keeps its precedence.
 const anyValue = ".*"
 
-// checkPattern is as strict as proxyconfig.CompilePattern, and compiles nothing.
+// checkPattern rejects what proxyconfig.CompilePattern would, without the cost of compiling. It adds the pattern's size to
+// patternsSize.
 func (r *routeCompiler) checkPattern(pattern string) error {
 	parsed, err := syntax.Parse(pattern, syntax.Perl)
 	if err == nil {
@@ -35,7 +37,7 @@ func instructions(expression *syntax.Regexp) int {
 	return count * max(expression.Min, expression.Max, 1)
 }
 
-// widenPath returns a pattern for all paths that begin with the plain text at the start of another, or "" if that would be every path.
+// widenPath returns a pattern for all paths that begin with the given pattern's literal prefix, or "" if that would be every path.
 func widenPath(pattern string) string {
 	pattern = strings.TrimPrefix(pattern, "^")
 	if end := strings.IndexAny(pattern, `\.+*?()|[]{}^$`); end >= 0 {

@@ -24,14 +24,14 @@ type Parent struct {
 	IsListenerSet   bool
 }
 
-// ParentOf reads a reference from an object in a namespace, and is false for one to any other kind.
+// ParentOf reads a parentRef of an object in the namespace from. It returns false unless that names a Gateway or a ListenerSet.
 func ParentOf(ref gatewayv1.ParentReference, from string) (Parent, bool) {
 	kind := ptr.Deref(ref.Kind, kindGateway)
 	return Parent{Namespace: namespaceOr(ref.Namespace, from), Name: string(ref.Name), IsListenerSet: kind == kindListenerSet},
 		ptr.Deref(ref.Group, gatewayv1.GroupName) == gatewayv1.GroupName && (kind == kindGateway || kind == kindListenerSet)
 }
 
-// GatewayOf returns the parent of a ListenerSet, and false if that is no Gateway.
+// GatewayOf returns the parent of a ListenerSet, and false if that is not a Gateway.
 func GatewayOf(set *gatewayv1.ListenerSet) (Parent, bool) {
 	ref := set.Spec.ParentRef
 	parent, known := ParentOf(gatewayv1.ParentReference{Group: ref.Group, Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name}, set.Namespace)
@@ -48,7 +48,7 @@ type reference struct {
 	kind, namespace, name   string
 }
 
-// permit returns a problem for a reference into another namespace that no ReferenceGrant there allows.
+// checkReferenceGrant returns a problem for a reference into another namespace that no ReferenceGrant there allows.
 func (c *compiler) checkReferenceGrant(r reference) *problem {
 	if r.namespace == r.fromNamespace {
 		return nil
@@ -69,7 +69,8 @@ func (r reference) isGrantedBy(grant *gatewayv1.ReferenceGrant) bool {
 	})
 }
 
-// certificate is as table.Certificates.Add. The problem has the given reason, unless the reference is not permitted.
+// certificate checks a reference and passes it to table.Certificates.Add. A problem has the given reason, unless a ReferenceGrant is
+// missing.
 func (c *compiler) certificate(fromKind, fromNamespace string, ref gatewayv1.SecretObjectReference, reason string) (string, *problem) {
 	r := reference{fromKind, fromNamespace, string(ptr.Deref(ref.Kind, kindSecret)), namespaceOr(ref.Namespace, fromNamespace), string(ref.Name)}
 	if ptr.Deref(ref.Group, "") != "" || r.kind != kindSecret {
@@ -82,7 +83,7 @@ func (c *compiler) certificate(fromKind, fromNamespace string, ref gatewayv1.Sec
 	return key, asProblem(err, reason)
 }
 
-// authorities returns the certificates of those references that can be used, and the first problem with the others.
+// caBundle returns the CA certificates of the references that can be used, and the first problem with the others.
 func (c *compiler) caBundle(fromKind, fromNamespace string, refs []gatewayv1.ObjectReference, wrongKind string) (bundle string, first *problem) {
 	for _, ref := range refs {
 		r := reference{fromKind, fromNamespace, string(ref.Kind), namespaceOr(ref.Namespace, fromNamespace), string(ref.Name)}
@@ -98,7 +99,7 @@ func (c *compiler) caBundle(fromKind, fromNamespace string, refs []gatewayv1.Obj
 	return bundle, first
 }
 
-// admits reports whether an object in the namespace own lets one from another attach. A selector that is invalid admits none.
+// allowsNamespace reports whether an object in the namespace own lets one in other attach. An invalid selector allows no namespace.
 func (c *compiler) allowsNamespace(from gatewayv1.FromNamespaces, selector *metav1.LabelSelector, own, other string) bool {
 	if from != gatewayv1.NamespacesFromSelector {
 		return from == gatewayv1.NamespacesFromAll || from == gatewayv1.NamespacesFromSame && own == other

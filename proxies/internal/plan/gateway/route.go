@@ -19,14 +19,14 @@ const (
 	KindUDPRoute  = "UDPRoute"
 )
 
-// A Route is one of any kind. The rules of an HTTPRoute can say all that the others do.
+// A Route is a route of any kind. Its rules are converted to HTTPRoute rules, which can express those of all other kinds.
 type Route struct {
 	metav1.Object
 	Kind string
 	gatewayv1.CommonRouteSpec
 	Hostnames []gatewayv1.Hostname
 	Rules     []gatewayv1.HTTPRouteRule
-	// Status is part of the object.
+	// Status points into the object.
 	Status *gatewayv1.RouteStatus
 }
 
@@ -80,7 +80,7 @@ func FromGRPC(r *gatewayv1.GRPCRoute) Route {
 	return Route{r, KindGRPCRoute, r.Spec.CommonRouteSpec, r.Spec.Hostnames, rules, &r.Status.RouteStatus}
 }
 
-// grpcPath rests on the path of a call being /<service>/<method>.
+// grpcPath converts a method match to a path match. The path of a gRPC call is /<service>/<method>.
 func grpcPath(match *gatewayv1.GRPCMethodMatch) *gatewayv1.HTTPPathMatch {
 	if match == nil {
 		return nil

@@ -16,13 +16,13 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// A ruleCompiler compiles the rules of one route.
+// A routeCompiler compiles the rules of one route.
 type routeCompiler struct {
 	*compiler
 	route Route
-	// limit is the route's own. required adds those of the Gateway and of the ListenerSets that it is attached to.
+	// limit is the grant that the route itself requires. required adds those of the Gateway and the ListenerSets that it is attached to.
 	limit, required table.Limit
-	// attached is false for a route that no listener takes, which must not make the Gateway use a policy.
+	// attached is false if no listener allows the route. Such a route must not add a BackendTLSPolicy to the table.
 	attached bool
 
 	// unresolved is the first reference that cannot be used. dropped describes each rule that is invalid.
@@ -30,7 +30,8 @@ type routeCompiler struct {
 	dropped, notes []string
 	patternsSize   int
 
-	// refs are those to the Gateway and its ListenerSets, and refusals has the problem of each. invalid is a problem of all.
+	// refs are the parentRefs to the Gateway and its ListenerSets, and rejections has the problem of each. invalid applies to all of
+	// them.
 	refs       []gatewayv1.ParentReference
 	rejections []*problem
 	invalid    *problem
@@ -64,7 +65,7 @@ func (r *routeCompiler) compile() (entries []proxyconfig.Route) {
 			case err == nil:
 				r.required.Apply(&entry)
 			case r.limit.IsSet():
-				// The requests of a rule that is dropped go to other routes, which those of a limited one must not.
+				// A dropped rule's requests fall through to other routes. That must not happen if the route requires a grant.
 				table.Limit{Err: err}.Apply(&entry)
 			default:
 				continue
@@ -87,7 +88,7 @@ func (r *routeCompiler) note(text string) {
 	}
 }
 
-// failure is the status for a request without a backend. gRPC reads 503 as UNAVAILABLE.
+// failureStatus is the HTTP status for a request without a backend. gRPC reads 503 as UNAVAILABLE.
 func (r *routeCompiler) failureStatus() int {
 	if r.route.Kind == KindGRPCRoute {
 		return 503
@@ -115,7 +116,7 @@ func (r *routeCompiler) action(rule gatewayv1.HTTPRouteRule) (out proxyconfig.Ro
 		out.Status = r.failureStatus()
 	}
 	if timeouts := rule.Timeouts; timeouts != nil {
-		// A request is passed on once, so the shorter of the two is all that counts.
+		// The proxy does not retry, so only the shorter of the two timeouts matters.
 		for _, text := range []*gatewayv1.Duration{timeouts.Request, timeouts.BackendRequest} {
 			timeout, timeoutErr := time.ParseDuration(string(ptr.Deref(text, "0s")))
 			if err = cmp.Or(err, timeoutErr); timeout > 0 {
@@ -129,8 +130,9 @@ func (r *routeCompiler) action(rule gatewayv1.HTTPRouteRule) (out proxyconfig.Ro
 	return out, err
 }
 
-// withMatch counts only the first of several conditions on one header or parameter, as the specification asks.
-// With an error the invalid conditions are widened, and hasPath says whether anything is known of its path.
+// withMatch adds a match to an entry. Only the first condition on each header or parameter counts, as the specification asks.
+// With an error, the entry matches more broadly in place of the invalid conditions, and hasPath says whether its path is known at
+// all.
 func (r *routeCompiler) withMatch(entry proxyconfig.Route, match gatewayv1.HTTPRouteMatch) (_ proxyconfig.Route, hasPath bool, err error) {
 	path := cmp.Or(match.Path, &gatewayv1.HTTPPathMatch{})
 	switch value := ptr.Deref(path.Value, "/"); ptr.Deref(path.Type, gatewayv1.PathMatchPathPrefix) {
@@ -159,7 +161,7 @@ func (r *routeCompiler) withMatch(entry proxyconfig.Route, match gatewayv1.HTTPR
 		}
 	}
 	for _, header := range match.Headers {
-		// The caller writes the request that is matched, so such a condition would admit anyone who claims the identity.
+		// Matching sees the headers as the caller sent them, so such a condition would let in anyone who claims the identity.
 		if proxyconfig.IsIdentityHeader(string(header.Name)) {
 			err = errors.Join(err, fmt.Errorf("the header %s is set only after a route is chosen, so it cannot be matched; require a grant instead", header.Name))
 			continue

@@ -11,7 +11,8 @@ func isPlainPrefix(entry proxyconfig.Route) bool {
 	return !entry.Exact && entry.Pattern == "" && entry.Method == "" && len(entry.Headers)+len(entry.Query) == 0
 }
 
-// openPrefixes returns the indexes of the entries that serve all of a prefix to every caller, by that prefix without a final slash.
+// unrestrictedPrefixes returns the indexes of the entries that serve a whole prefix to every caller, by that prefix without a final
+// slash.
 func unrestrictedPrefixes(entries []proxyconfig.Route) map[string][]int {
 	unrestricted := map[string][]int{}
 	for i, entry := range entries {
@@ -22,8 +23,8 @@ func unrestrictedPrefixes(entries []proxyconfig.Route) map[string][]int {
 	return unrestricted
 }
 
-// noteShadowed warns a route that requires a grant of the two common ways in which another route takes its requests:
-// an older route has the same prefix, or a prefix covers its regular expression.
+// noteShadowed adds a note to a route that requires a grant if another route takes its requests. It detects the two common cases: an
+// older route has the same prefix, or a prefix covers the route's regular expression.
 func (r *routeCompiler) noteShadowed(unrestricted map[string][]int) {
 	if !r.limit.IsSet() {
 		return

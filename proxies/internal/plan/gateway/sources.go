@@ -20,8 +20,8 @@ const (
 // RouteResource returns the resource in table.Sources for a kind of route.
 func RouteResource(kind string) string { return strings.ToLower(kind) + "s" }
 
-// These methods stand in front of those of Cluster, and note what they find. A certificate is not noted,
-// since the last good one stands in for one that a cache lacks.
+// These methods wrap those of Cluster, and record each object that they find as a source. TLS Secrets are not recorded, because the
+// last good certificate is still served if the cache lacks one.
 
 func (c *compiler) Service(namespace, name string) *corev1.Service {
 	service := c.Cluster.Service(namespace, name)
@@ -47,7 +47,8 @@ func (c *compiler) CABundle(namespace, name string) *corev1.ConfigMap {
 	return configMap
 }
 
-// keepFound ends the compiling of one object. One that is not served must take no room, since any namespace can name a Gateway.
+// commitSources ends the compiling of one object. If that is not served, its sources are dropped: any namespace can name a Gateway,
+// and must not be able to fill its Secret.
 func (c *compiler) commitSources(served bool) {
 	if served {
 		maps.Copy(c.Sources, c.pendingSources)

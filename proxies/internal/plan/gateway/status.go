@@ -11,14 +11,15 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/plan"
 )
 
-// Status is that of a Gateway or of a ListenerSet. The first lacks Programmed, which follows from its proxies.
+// Status is the status of a Gateway or a ListenerSet. For a Gateway it lacks Programmed, which depends on the proxies.
 type Status struct {
 	Conditions   []metav1.Condition
 	Listeners    []gatewayv1.ListenerStatus
 	AttachedSets int32
 }
 
-// Status returns the Gateway's, given what Read or a policy has against it, and whether its proxies serve the table.
+// Status returns the Gateway's status. invalid is the error from Read or from a policy, and programmed says whether the proxies
+// serve the table.
 func (r *Result) Status(invalid error, programmed bool) Status {
 	own := r.parents[0]
 	accepted, unresolved := condition(gatewayv1.GatewayConditionAccepted, asProblem(invalid, gatewayv1.GatewayReasonInvalid), "the Gateway is valid"), r.clientCertificate
@@ -44,10 +45,10 @@ func (r *Result) Status(invalid error, programmed bool) Status {
 // Unserved says why listeners of the Gateway are not served, or is empty.
 func (r *Result) Unserved() string { return r.parents[0].unserved() }
 
-// SetAccepted is the message by which a ListenerSet's status is known to be ours, since that names no controller.
+// ListenerSetAcceptedMessage identifies a ListenerSet's status as ours, because that status has no controller name.
 const ListenerSetAcceptedMessage = "tailbridge has added the listeners to the Gateway"
 
-// SetStatus returns that of one of the Gateway's ListenerSets.
+// ListenerSetStatus returns the status of one of the Gateway's ListenerSets.
 func (r *Result) ListenerSetStatus(set *gatewayv1.ListenerSet, programmed bool) Status {
 	p := r.parents[slices.IndexFunc(r.parents, func(p *parent) bool { return p.Parent == Parent{set.Namespace, set.Name, true} })]
 	rejection := p.notAllowed
@@ -112,7 +113,7 @@ const supportedFeatures = `
 	HTTPRouteRequestMultipleMirrors HTTPRouteRequestPercentageMirror HTTPRouteRequestTimeout HTTPRouteResponseHeaderModification
 	HTTPRouteSchemeRedirect ListenerSet ReferenceGrant TCPRoute TLSRoute TLSRouteModeMixed TLSRouteModeTerminate UDPRoute`
 
-// ClassStatus returns that of one of our GatewayClasses.
+// ClassStatus returns the status of one of our GatewayClasses.
 func ClassStatus(class *gatewayv1.GatewayClass) (accepted metav1.Condition, features []gatewayv1.SupportedFeature) {
 	_, err := Read(&gatewayv1.Gateway{}, class)
 	for name := range strings.FieldsSeq(supportedFeatures) {

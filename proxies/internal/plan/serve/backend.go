@@ -17,13 +17,13 @@ import (
 // A target is where the proxy connects for one backend.
 type target struct {
 	address string // host and port
-	port    int32  // the Service's
-	// stated is the protocol that the Service says it speaks there. former is the one that
-	// format 1 and Tailscale's operator choose, and is empty for a backend that they do not serve.
+	port    int32  // the Service's port
+	// declared is the scheme that the Service's port asks for. legacy is the one that Tailscale's operator chooses, as did our stored
+	// format 1. It is empty for a backend that they do not serve.
 	declared, legacy string
 	// h2c says that the port speaks HTTP/2 without TLS.
 	h2c bool
-	// doubt describes a port that is served as written, and may well not work.
+	// warning is set for a port that is served as written, but probably does not work.
 	warning string
 }
 
@@ -68,7 +68,7 @@ func IsOwnHost(host string) bool {
 	return ip.IsValid() && !ip.IsGlobalUnicast() || host == "localhost" || strings.HasSuffix(host, ".localhost")
 }
 
-// statedProtocol reads a port's appProtocol, and then its name, its targetPort's name and its number.
+// declaredProtocol infers the scheme from a port's appProtocol, or else from its name, its targetPort's name and its number.
 func declaredProtocol(port corev1.ServicePort) string {
 	switch {
 	case table.DeclaresTLS(port):
@@ -86,8 +86,9 @@ func declaredProtocol(port corev1.ServicePort) string {
 	return "http"
 }
 
-// IsTakenOver reports whether an Ingress was served before rules and ports were read as they are now. Format 1 and
-// Tailscale's operator left a finalizer without api.AnnotationServedAs, and the write that adds that also marks the Ingress.
+// IsTakenOver reports whether an Ingress was first served by Tailscale's operator or under our stored format 1, which read rules and
+// ports differently. Both left a finalizer without api.AnnotationServedAs. The write that adds that annotation also sets
+// api.AnnotationTakenOver.
 func IsTakenOver(ingress *networkingv1.Ingress) bool {
 	served := slices.ContainsFunc(ingress.Finalizers, func(name string) bool { return slices.Contains(api.Finalizers(), name) })
 	return ingress.Annotations[api.AnnotationTakenOver] != "" || served && ingress.Annotations[api.AnnotationServedAs] == ""

@@ -26,7 +26,8 @@ func (k pathKey) canonical() pathKey {
 	return k
 }
 
-// Web returns the route table in a built-in proxy's config. That cannot ask for a grant, so it is empty for an Ingress that does.
+// Web returns the route table for a built-in proxy's config. A table in the config cannot require a grant, so it has no routes if
+// the Ingress requires one.
 func (r Routes) Web(name string, intent api.IngressIntent) *proxyconfig.Web {
 	web := &proxyconfig.Web{Name: name, Listeners: listeners(intent), Funnel: intent.Funnel, OnPod: intent.ForwardClusterTraffic}
 	if !intent.Limited {
@@ -55,7 +56,8 @@ func (r Routes) routes() (all []proxyconfig.Route) {
 	return all
 }
 
-// LossOnBuiltin names an Exact path below which only Tailscale's image, which takes it for a prefix, serves anything.
+// LossOnBuiltin describes what would stop working under the runtime builtin, or returns "". Tailscale's image treats an Exact path
+// as a prefix, so the paths below it would no longer be served.
 func (r Routes) LossOnBuiltin() string {
 	routes := r.routes()
 	for _, exact := range routes {
@@ -68,11 +70,11 @@ func (r Routes) LossOnBuiltin() string {
 	return ""
 }
 
-// NeedsBuiltin is what Tailscale's image cannot do for an Ingress that NeedsTable.
+// NeedsBuiltin is the message for an Ingress that NeedsTable but runs on Tailscale's image.
 const NeedsBuiltin = "on Tailscale's image, " + api.AnnotationOwnDomains + " and " + api.AnnotationInCluster + " have no effect, and " + api.AnnotationRequiredGrant +
 	" refuses every caller; name a ProxyClass with the runtime builtin in the annotation " + api.AnnotationProxyClass + ", or in the ProxyGroup"
 
-// LossOnTailscale names what Tailscale's image would serve otherwise.
+// LossOnTailscale describes what Tailscale's image would serve differently from the built-in proxy, or returns "".
 func (r Routes) LossOnTailscale() string {
 	if r.needsTable {
 		return NeedsBuiltin
@@ -106,7 +108,7 @@ func Forward(service *corev1.Service, intent api.ServiceIntent) *proxyconfig.For
 	return forward
 }
 
-// LossOnBuiltin says which of a Service's traffic only Tailscale's image can carry, if any.
+// LossOnBuiltin describes the traffic of a Service that only Tailscale's image can carry, or returns "".
 func LossOnBuiltin(service *corev1.Service, intent api.ServiceIntent) string {
 	if i := slices.IndexFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.Protocol == corev1.ProtocolSCTP }); i >= 0 {
 		return fmt.Sprintf("port %d is SCTP, and the runtime builtin forwards only TCP and UDP", service.Spec.Ports[i].Port)
@@ -117,7 +119,7 @@ func LossOnBuiltin(service *corev1.Service, intent api.ServiceIntent) string {
 	return ""
 }
 
-// LossOnTailscale says which only the built-in proxy can.
+// LossOnTailscale describes the traffic of a Service that only the built-in proxy can carry, or returns "".
 func LossOnTailscale(intent api.ServiceIntent) string {
 	switch {
 	case intent.Role == api.RoleExpose && intent.Group != "" && intent.TargetName != "":

@@ -12,17 +12,19 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// An Ingress whose request is refused keeps its stored config. That must not keep open what has been closed since.
+// An Ingress that is invalid or denied keeps its stored config. The functions here still remove from that config any access that the
+// user has revoked since.
 
-// revoked returns whether a path of a config, which cannot ask callers for a grant, must be taken out.
+// revoked returns a test for the paths that must be removed from a stored config. Such a config cannot require a grant, so all paths
+// are removed if the Ingress now requires one.
 func revoked(ingress *networkingv1.Ingress, backends Backends) func(path string) bool {
 	limited, isDeleted := table.LimitOf(ingress).IsSet(), backendDeleted(ingress, backends)
 	return func(path string) bool { return limited || isDeleted(path) }
 }
 
-// lostBackend returns whether a path has only backends whose Service no longer exists. Such a cluster IP may pass to another.
+// backendDeleted returns a test for the paths whose Services have all been deleted. Their cluster IPs may be reassigned.
 func backendDeleted(ingress *networkingv1.Ingress, backends Backends) func(path string) bool {
-	exists := map[pathKey]bool{} // whether any of a path's backends does
+	exists := map[pathKey]bool{} // true if any of the path's Services exists
 	forEachBackend(ingress, func(path, service string) {
 		key := pathKey{path: path}.canonical()
 		exists[key] = exists[key] || backends[service] != nil
@@ -47,7 +49,7 @@ func RevokeRoutes(web map[ipn.HostPort]*ipn.WebServerConfig, ingress *networking
 	return changed
 }
 
-// Revoke returns a stored site of the built-in proxy without its revoked paths, and without Funnel if that is no longer asked for.
+// Revoke returns a built-in proxy's stored site without its revoked paths, and without Funnel if the Ingress no longer asks for it.
 func Revoke(site proxyconfig.Site, ingress *networkingv1.Ingress, backends Backends) proxyconfig.Site {
 	if site.Web == nil {
 		return site

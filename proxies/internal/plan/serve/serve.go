@@ -1,4 +1,4 @@
-// Package serve turns an Ingress's rules into the config of tailscaled's web server, and into the built-in proxy's route table. It makes no call.
+// Package serve turns an Ingress's rules into a serve config for Tailscale's image, and into a route table for the built-in proxy.
 package serve
 
 import (
@@ -33,26 +33,26 @@ type Routes struct {
 	Services []string
 	Notes    []Note
 
-	// table has the same routes for the built-in proxy, with an Exact path apart from a Prefix of the same text.
+	// table has the same routes for the built-in proxy, which tells an Exact path from a Prefix with the same text.
 	table map[pathKey]string
-	// byHost has those of an Ingress with own domains, by the host of their rules.
+	// byHost has the routes of an Ingress with own domains, by the host of their rules.
 	byHost     map[string][]proxyconfig.Route
 	needsTable bool
-	// former has the paths that format 1 and Tailscale's operator would serve.
+	// legacy has the paths that Tailscale's operator and our stored format 1 would serve.
 	legacy map[string]bool
 }
 
-// Backends are the Services that one Ingress refers to and that exist, by name. A headless one has the
-// numbers of its endpoints' ports in place of the names in targetPort, as far as they are known.
+// Backends are the existing Services that one Ingress refers to, by name. In a headless Service, each named targetPort is replaced
+// by the number in its endpoints, if that is known.
 type Backends map[string]*corev1.Service
 
 // Surroundings are what an Ingress's routes depend on besides the Ingress.
 type Surroundings struct {
 	Backends      Backends
 	ClusterDomain string
-	// Zones is as in api.ServiceRules.
+	// Zones are the tailnets' DNS zones, as in api.ServiceRules.
 	Zones []string
-	// Builtin says for which runtime the notes are.
+	// Builtin selects the runtime that the notes describe.
 	Builtin bool
 }
 
@@ -62,7 +62,8 @@ func Resolve(ingress *networkingv1.Ingress, intent api.IngressIntent, in Surroun
 	if backend := ingress.Spec.DefaultBackend; backend != nil {
 		routes.addPath(pathKey{path: "/"}, backend, true, ingress, intent, in)
 	}
-	// Of two rules for one path the later is served, but a rule for another spelling of the name never displaces one for the TLS host.
+	// Of two rules for one path, the later wins. Rules for an alias of the TLS host go first, so they never replace a rule for that
+	// host.
 	var forAliases, forHost []networkingv1.HTTPIngressPath
 	for _, rule := range ingress.Spec.Rules {
 		switch {
@@ -76,7 +77,7 @@ func Resolve(ingress *networkingv1.Ingress, intent api.IngressIntent, in Surroun
 			forAliases = append(forAliases, rule.HTTP.Paths...)
 		}
 	}
-	urlByPath := map[pathKey]string{} // the URLs of the paths that rules have
+	urlByPath := map[pathKey]string{} // the default backend is not recorded here, because a rule may replace it
 	for i, path := range slices.Concat(forAliases, forHost) {
 		at := cmp.Or(path.Path, "/")
 		key := pathKey{path: at, exact: path.PathType != nil && *path.PathType == networkingv1.PathTypeExact}
@@ -112,7 +113,7 @@ func (r *Routes) note(event, format string, args ...any) {
 	}
 }
 
-// mount reports whether the path is served. formerRule says that format 1 would not have ignored its rule.
+// addPath reports whether the path is served. legacyRule is true if Tailscale's operator would also have used the path's rule.
 func (r *Routes) addPath(key pathKey, backend *networkingv1.IngressBackend, legacyRule bool, ingress *networkingv1.Ingress, intent api.IngressIntent, in Surroundings) bool {
 	path := key.path
 	target, err := findTarget(backend, in)
@@ -142,7 +143,7 @@ func (r *Routes) addPath(key pathKey, backend *networkingv1.IngressBackend, lega
 			backend.Service.Name, target.legacy, target.port, target.declared, api.AnnotationBackendProtocol)
 		protocol = target.legacy
 	}
-	// tailscaled strips the mount point, without its final slash, from a request. The URL puts exactly that back.
+	// tailscaled strips the mount point, without its final slash, from a request's path. The URL's path adds it back.
 	address := url.URL{Scheme: strings.Replace(protocol, "https", "https+insecure", 1), Host: target.address, Path: cmp.Or(strings.TrimSuffix(path, "/"), "/")}
 	r.Backends[path], r.Services = address.String(), append(r.Services, backend.Service.Name)
 	if protocol == "http" && target.h2c {
@@ -184,7 +185,7 @@ func ServesPlainHTTP(intent api.IngressIntent) bool {
 func (r Routes) Config(host string, intent api.IngressIntent) *ipn.ServiceConfig {
 	proxied, redirected := map[string]*ipn.HTTPHandler{}, map[string]*ipn.HTTPHandler{}
 	for path, backend := range r.Backends {
-		if !intent.Limited { // Tailscale's image would let everyone in
+		if !intent.Limited { // Tailscale's image cannot check a grant, and would let everyone in
 			proxied[path] = &ipn.HTTPHandler{Proxy: backend}
 		}
 		redirected[path] = &ipn.HTTPHandler{Redirect: "301:https://${HOST}${REQUEST_URI}"}
@@ -201,8 +202,8 @@ func (r Routes) Config(host string, intent api.IngressIntent) *ipn.ServiceConfig
 	return config
 }
 
-// Dedicated returns the whole serve config of an Ingress's own proxy, given its device's name if that is known.
-// The proxy fills that in itself, but only in a tailnet that issues certificates.
+// Dedicated returns the serve config of an Ingress's dedicated proxy. fqdn is the device's name, if that is known. The proxy
+// substitutes ${TS_CERT_DOMAIN} itself, but only in a tailnet that issues certificates.
 func (r Routes) Dedicated(intent api.IngressIntent, fqdn string) *ipn.ServeConfig {
 	if !intent.PlainHTTP || fqdn == "" {
 		fqdn = "${TS_CERT_DOMAIN}"

@@ -15,19 +15,20 @@ import (
 // maxHosts is the most own domains that one Ingress can have.
 const maxHosts = 100
 
-// ReadIngress is api.ReadIngress, and also takes a required grant that is misspelt for one.
+// ReadIngress wraps api.ReadIngress, and also treats a misspelt required-grant annotation as requiring a grant.
 func ReadIngress(ingress *networkingv1.Ingress) (api.IngressIntent, error) {
 	intent, err := api.ReadIngress(ingress)
 	intent.Limited = table.LimitOf(ingress).IsSet()
 	return intent, err
 }
 
-// NeedsTable reports whether an Ingress asks for what only a route table in a Secret of its own can say.
+// NeedsTable reports whether an Ingress uses a feature that needs a route table in its own Secret.
 func NeedsTable(intent api.IngressIntent) bool {
 	return intent.OwnDomains || intent.InCluster || intent.Limited
 }
 
-// resolveOwnDomains resolves the rules of each host apart. Those without a host are for all, and the rest of Routes is for the tailnet name.
+// resolveOwnDomains resolves the rules of each host separately. Rules without a host apply to all hosts. The other fields of Routes
+// describe only the tailnet name.
 func (r *Routes) resolveOwnDomains(ingress *networkingv1.Ingress, intent api.IngressIntent, in Surroundings) {
 	rules := map[string][]networkingv1.IngressRule{}
 	for _, rule := range ingress.Spec.Rules {
@@ -53,7 +54,7 @@ func (r *Routes) resolveOwnDomains(ingress *networkingv1.Ingress, intent api.Ing
 	}
 }
 
-// Certificates begins those of an Ingress's table.
+// Certificates returns an empty collection for an Ingress's table, which knows the hosts that each TLS Secret must cover.
 func Certificates(ingress *networkingv1.Ingress, in table.Inputs, timer *plan.Timer) *table.Certificates {
 	certificates := table.NewCertificates(in.Source, in.Secret, timer)
 	for _, tls := range ingress.Spec.TLS {
@@ -80,7 +81,7 @@ func (r Routes) Table(ingress *networkingv1.Ingress, intent api.IngressIntent, c
 			if tls.SecretName == "" || intent.PlainHTTP {
 				continue
 			}
-			// The problem is in the certificates' condition.
+			// Certificates.Condition reports the error.
 			if key, _ := certificates.Add(ingress.Namespace, tls.SecretName); key != "" {
 				web.Listeners[0].Certificates = append(web.Listeners[0].Certificates, key)
 			}
@@ -106,7 +107,7 @@ func TableRef(ingress *networkingv1.Ingress, intent api.IngressIntent, name stri
 	return &proxyconfig.TableRef{Secret: table.SecretName(api.RefTo(api.KindIngress, ingress)), Name: name, Certify: !intent.PlainHTTP}
 }
 
-// RevokeTable takes the revoked paths out of a stored table, and adds the limit that the Ingress has now.
+// RevokeTable removes the paths of deleted Services from a stored table, and applies the grant that the Ingress requires now.
 func RevokeTable(web *proxyconfig.Web, ingress *networkingv1.Ingress, backends Backends) {
 	isDeleted, limit := backendDeleted(ingress, backends), table.LimitOf(ingress)
 	web.Routes = slices.DeleteFunc(web.Routes, func(route proxyconfig.Route) bool { return isDeleted(route.Path) })

@@ -17,10 +17,10 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// The limits on one certificate with its key, or one bundle of CAs, and on all key pairs of a table.
+// maxPEM limits the size of one key pair or CA bundle, and maxKeyPairs that of all key pairs in a table.
 const maxPEM, maxKeyPairs = 32 << 10, 512 << 10
 
-// A Source finds what users keep for TLS. An object that does not exist is nil.
+// A Source looks up users' TLS Secrets and CA bundles. It returns nil for an object that does not exist.
 type Source interface {
 	// ReadsCertificatesIn reports whether the operator may look in a namespace.
 	ReadsCertificatesIn(namespace string) bool
@@ -44,21 +44,22 @@ type Certificates struct {
 	unusable, expiring []string
 }
 
-// NewCertificates begins with none. stored is the table's Secret, or nil.
+// NewCertificates returns an empty collection. stored is the table's Secret or nil, and supplies the last good key pairs.
 func NewCertificates(source Source, stored *corev1.Secret, timer *plan.Timer) *Certificates {
 	c := &Certificates{source: source, timer: timer, hosts: map[string][]string{}, pairs: proxyconfig.KeyPairs{}, leaves: map[string]*x509.Certificate{}, problems: map[string]error{}}
 	if stored != nil {
-		_ = json.Unmarshal(stored.Data[proxyconfig.KeyPairsKey], &c.stored) // a damaged list has none
+		_ = json.Unmarshal(stored.Data[proxyconfig.KeyPairsKey], &c.stored) // a damaged list counts as empty
 	}
 	return c
 }
 
-// Require keeps a Secret's certificate from being replaced by one that lacks any of these hosts. Call it before Add.
+// RequireHosts keeps a Secret's stored certificate from being replaced by one that lacks any of these hosts. Call it before Add.
 func (c *Certificates) RequireHosts(namespace, name string, hosts ...string) {
 	c.hosts[namespace+"/"+name] = append(c.hosts[namespace+"/"+name], hosts...)
 }
 
-// Add returns the key of a Secret's pair in the table, or "" if there is none. With an error, that is the last pair that was good.
+// Add adds a Secret's key pair to the table and returns its key, or "" if there is no usable pair. It can return both a key and an
+// error, such as when the last good pair is still served.
 func (c *Certificates) Add(namespace, name string) (key string, err error) {
 	key = namespace + "/" + name
 	err, seen := c.problems[key]
@@ -98,7 +99,7 @@ func (c *Certificates) add(namespace, name string) error {
 	if c.size += len(pair.Certificate) + len(pair.Key); c.size > maxKeyPairs {
 		return fmt.Errorf("the Secret %s is left out, because one object's certificates may take %d KiB", key, maxKeyPairs>>10)
 	}
-	// cert-manager renews with a third of the lifetime left.
+	// cert-manager renews when a third of the lifetime is left, so the renewal is overdue when a sixth, or at most 14 days, is left.
 	validity := Validity{Overdue: leaf.NotAfter.Add(-min(leaf.NotAfter.Sub(leaf.NotBefore)/6, 14*24*time.Hour)), Expires: leaf.NotAfter}
 	if c.pairs[key], c.leaves[key], c.validity = pair, leaf, append(c.validity, validity); c.timer.Reached(validity.Overdue) {
 		c.expiring = append(c.expiring, fmt.Sprintf("the certificate of the Secret %s expires at %s; renew it", key, leaf.NotAfter.Format(time.RFC3339)))
@@ -106,7 +107,8 @@ func (c *Certificates) add(namespace, name string) error {
 	return err
 }
 
-// Expect reports an own domain for which none of these key pairs is valid. field is where its Secret should be named.
+// CheckHost records a problem if host is an own domain that none of these key pairs covers. field is where the user should name a
+// Secret.
 func (c *Certificates) CheckHost(host string, keys []string, field string) {
 	isOwnDomain := strings.Contains(host, ".") && !isUnder(host, []string{api.DefaultZone})
 	if isOwnDomain && !slices.ContainsFunc(keys, func(key string) bool { return covers(c.leaves[key], host) }) {
@@ -119,7 +121,8 @@ func covers(leaf *x509.Certificate, host string) bool {
 	return leaf != nil && (leaf.VerifyHostname(host) == nil || slices.ContainsFunc(leaf.DNSNames, func(name string) bool { return proxyconfig.HostMatches(host, strings.ToLower(name)) }))
 }
 
-// read returns a certificate that has expired together with an error. An error completes a sentence about the Secret.
+// read parses a TLS Secret. For an expired certificate it returns both the certificate and an error. Each error's text continues
+// "the Secret <name> ...".
 func (c *Certificates) read(secret *corev1.Secret) (pair proxyconfig.KeyPair, leaf *x509.Certificate, err error) {
 	if secret == nil {
 		return pair, nil, errors.New("does not exist, or does not have the type " + string(corev1.SecretTypeTLS) + ", which `kubectl create secret tls` gives it")
@@ -143,7 +146,7 @@ func (c *Certificates) read(secret *corev1.Secret) (pair proxyconfig.KeyPair, le
 }
 
 func (c *Certificates) last(key string) (proxyconfig.KeyPair, *x509.Certificate) {
-	parsed, _ := c.stored[key].Parse() // without a Leaf if there is none
+	parsed, _ := c.stored[key].Parse() // Leaf is nil if no pair is stored
 	return c.stored[key], parsed.Leaf
 }
 
@@ -167,7 +170,7 @@ func namespaceNotListed(kind, namespace, name string) error {
 	return fmt.Errorf("the operator may not read the %s %s/%s; add %[2]s to the chart's certificateNamespaces", kind, namespace, name)
 }
 
-// Condition is there only if something is wrong with a certificate.
+// Condition returns the condition CertificatesValid if a certificate is unusable or expiring, and otherwise nothing.
 func (c *Certificates) Condition() []metav1.Condition {
 	reason := api.ReasonCertificateExpiring
 	switch {

@@ -18,14 +18,15 @@ import (
 // Forbidden is the Status of a route that refuses everyone.
 const Forbidden = 403
 
-// A Limit is what api.AnnotationRequiredGrant asks of the callers. The zero value admits all.
+// A Limit restricts a route to the callers who have the grants named by api.AnnotationRequiredGrant. The zero value allows everyone.
 type Limit struct {
 	Grants []string
-	// Err is why the limit cannot be read. It then admits nobody.
+	// Err says why the annotation is invalid. The Limit then allows nobody.
 	Err error
 }
 
-// LimitOf also refuses everyone for a key that was meant to be the annotation, such as a misspelt one or a label.
+// LimitOf reads an object's required grant. A misspelt annotation, or a label with its name, refuses every caller, so that a typo
+// cannot leave a route open.
 func LimitOf(object metav1.Object) Limit {
 	const key, refusing = api.AnnotationRequiredGrant, "every caller is refused, because "
 	if _, isLabel := object.GetLabels()[key]; isLabel {
@@ -55,12 +56,12 @@ func resemblesGrant(key string) bool {
 	return (domain == "" || strings.HasPrefix(domain, "tail")) && levenshtein.ComputeDistance(name, path.Base(api.AnnotationRequiredGrant)) <= 3
 }
 
-// And returns a limit that admits only the callers whom both admit.
+// And returns a limit that allows only the callers whom both allow.
 func (l Limit) And(other Limit) Limit {
 	return Limit{Grants: slices.Compact(slices.Sorted(slices.Values(slices.Concat(l.Grants, other.Grants)))), Err: cmp.Or(l.Err, other.Err)}
 }
 
-// IsSet reports whether any caller is refused.
+// IsSet reports whether the limit restricts access at all.
 func (l Limit) IsSet() bool { return l.Err != nil || l.Grants != nil }
 
 // Apply adds the limit to a route.
@@ -75,7 +76,7 @@ func (l Limit) Apply(route *proxyconfig.Route) {
 	}
 }
 
-// Notes describes a limit that cannot be read.
+// Notes returns the message for an invalid annotation, if there is one.
 func (l Limit) Notes() []string {
 	if l.Err == nil {
 		return nil

@@ -17,21 +17,22 @@ import (
 )
 
 const (
-	// The ports of the Pods lie below those that the kernel hands out. Tables share a group's Pods, so each listener needs its own.
+	// Pod ports lie below the kernel's ephemeral range. Several tables share a group's Pods, so each listener needs its own port.
 	firstPodPort, podPorts = 20000, 10000
-	// maxRecords bounds the Service addresses that one object takes. Each name has a Service, whose age is that of the claim.
+	// maxRecords limits the cluster IPs that one object uses. Each DNS name has its own Service, because the oldest Service for a name
+	// wins it.
 	maxRecords = 64
 	maxPorts   = 64
 )
 
-// IsService tells the Services of a table from a parent's others.
+// IsService reports whether a Service is one through which Pods reach a table.
 func IsService(service *corev1.Service) bool {
 	return service.Labels[api.LabelServiceType] == api.ServiceTypeInCluster
 }
 
 // Servers are the proxies that serve a table now.
 type Servers struct {
-	// Selector is nil if there are none. Names are those that they serve it under in the tailnet.
+	// Selector matches their Pods, and is nil if there are none. Names are the table's DNS names in the tailnet.
 	Selector map[string]string
 	Names    []string
 }
@@ -45,7 +46,8 @@ func servicePort(listener proxyconfig.Listener) corev1.ServicePort {
 	return port
 }
 
-// assignPodPorts keeps those that the table has. The search for a new one begins at a hash, so that two shards rarely pick the same.
+// assignPodPorts gives each listener a Pod port, and keeps the stored ones. The search for a free port starts at a hash, so that two
+// shards rarely pick the same.
 func assignPodPorts(parent api.Ref, in Inputs, web *proxyconfig.Web) map[string]uint16 {
 	stored, assigned := SummaryOf(in.Secret).PodPorts, map[string]uint16{}
 	used := sets.New(slices.Collect(maps.Values(stored))...)
@@ -108,7 +110,8 @@ func (p *Plan) addServices(parent *workload.Inputs, in Inputs, web *proxyconfig.
 	})
 }
 
-// publishable leaves out the names of a tailnet, even under a listed domain: no route may take a machine's.
+// recordNames returns the hosts that may get a DNS record. It leaves out tailnet names even under a listed domain, so that no route
+// can take over a machine's name.
 func (p *Plan) recordNames(hosts []string, in Inputs) (names []string) {
 	var wildcards, unlisted []string
 	for _, host := range hosts {

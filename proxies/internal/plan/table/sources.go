@@ -12,13 +12,13 @@ import (
 )
 
 // Sources has the generation of each object that a table was compiled from, by "<resource>/<namespace>/<name>".
-// The key of an object that requires a grant ends in a hash of that, because an annotation changes no generation.
+// If an object requires a grant, its key ends in a hash of the grant, because editing an annotation does not change the generation.
 type Sources map[string]int64
 
-// An Object is one that a table was compiled from.
+// An Object identifies one of a table's Sources.
 type Object struct{ Resource, Namespace, Name string }
 
-// Add notes an object.
+// Add records an object's generation.
 func (s Sources) Add(resource string, object metav1.Object) {
 	key := resource + "/" + object.GetNamespace() + "/" + object.GetName()
 	if limit := LimitOf(object); limit.IsSet() {
@@ -27,7 +27,7 @@ func (s Sources) Add(resource string, object metav1.Object) {
 	s[key] = object.GetGeneration()
 }
 
-// behind returns the objects of an earlier table that are now missing or older.
+// missingOrOlder returns the objects in before that s lacks, or has an older generation of.
 func (s Sources) missingOrOlder(before Sources) (objects []Object) {
 	for _, key := range slices.Sorted(maps.Keys(before)) {
 		if generation, has := s[key]; has && generation >= before[key] {

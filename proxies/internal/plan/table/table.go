@@ -1,5 +1,5 @@
-// Package table plans what is made from the route table of a Gateway, or of an Ingress that needs more than paths:
-// the Secret from which the built-in proxies read it, and the Services through which Pods reach it.
+// Package table holds what Gateways and Ingresses with a route table have in common: backends, certificates and required grants. It
+// plans the Secret from which the built-in proxies read a table, and the Services through which Pods reach it.
 package table
 
 import (
@@ -21,19 +21,19 @@ const (
 	// AnnotationSummary holds the Secret's Summary.
 	AnnotationSummary = "tailbridge/route-table"
 	sourcesKey        = "sources.json.gz"
-	// maxSize leaves room in a Secret, which holds 1 MiB.
+	// maxSize stays safely below a Secret's limit of 1 MiB.
 	maxSize = 900 << 10
 )
 
-// SecretName names a parent's Secret.
+// SecretName returns the name of the Secret that holds a parent's table.
 func SecretName(parent api.Ref) string { return parent.ChildName() + "-routes" }
 
-// IsSecret tells it from the Secrets of a parent's replicas.
+// IsSecret reports whether a Secret holds a route table.
 func IsSecret(secret *corev1.Secret) bool {
 	return secret.Labels[api.LabelSecretType] == api.SecretTypeRoutes
 }
 
-// A Summary is what groups, other parents and the metrics need of a table, so that they need not read it.
+// A Summary is what groups, other parents and the metrics need to know about a table, so that they need not decompress it.
 type Summary struct {
 	// Certify says that a listener serves the tailnet's certificate.
 	Certify bool `json:"certify,omitempty"`
@@ -42,13 +42,13 @@ type Summary struct {
 	Certificates []Validity        `json:"certificates,omitempty"`
 }
 
-// Validity is when a certificate expires, and from when on it should have been renewed.
+// Validity has the time at which a certificate's renewal is overdue, and the time at which it expires.
 type Validity struct {
 	Overdue time.Time `json:"overdue"`
 	Expires time.Time `json:"expires"`
 }
 
-// SummaryOf is empty for a Secret that is nil or damaged.
+// SummaryOf reads a Secret's Summary. It is empty if the Secret is nil or the annotation is damaged.
 func SummaryOf(secret *corev1.Secret) (summary Summary) {
 	if secret != nil {
 		_ = json.Unmarshal([]byte(secret.Annotations[AnnotationSummary]), &summary) // a damaged one is rewritten
@@ -62,13 +62,13 @@ type Inputs struct {
 	Secret *corev1.Secret
 	// Source finds the certificates.
 	Source Source
-	// TakenPort reports whether another table has a port of the Pods, and is older if this one has it too.
+	// TakenPort reports whether another table uses a Pod port. If this table uses it too, the older one keeps it.
 	TakenPort func(port uint16) bool
-	// Domains are those under which an own domain may have a record, and Zones those of the tailnets.
+	// Domains are the domains in which own domains may get DNS records. Zones are the tailnets' DNS zones.
 	Domains, Zones []string
 }
 
-// A Table is one that has been compiled.
+// A Table is a compiled route table.
 type Table struct {
 	Web          *proxyconfig.Web
 	Certificates *Certificates
@@ -76,7 +76,7 @@ type Table struct {
 	Sources      Sources
 }
 
-// Fits reports whether a table has room in its Secret.
+// Fits reports whether a table is small enough for its Secret.
 func (t Table) Fits() bool {
 	web, others := plan.Encode(t.Web), plan.Encode(t.Sources)
 	bytesLeft := maxSize - len(plan.Encode(t.Certificates.pairs))
@@ -89,11 +89,12 @@ type Plan struct {
 	Secret         *corev1.Secret
 	Services       []*workload.ProxyService
 	RemoveServices []*corev1.Service
-	// Rewrites says that a stored table changes.
+	// Rewrites is true if the plan changes a stored table.
 	Rewrites bool
-	// Doubts are the objects that the stored table was compiled from, and that the caches lack or may have an older version of. They are read again first.
+	// Doubts are the stored table's sources for which the caches may be stale, because the object is missing or older there. The
+	// reconciler reads them from the API server before it applies the plan.
 	Doubts []Object
-	// Notes describe the names that Pods are not given.
+	// Notes describe the names and ports that Pods cannot reach.
 	Notes []string
 }
 
@@ -102,7 +103,7 @@ func Remove(parent *workload.Inputs) *Plan {
 	return &Plan{RemoveServices: slices.DeleteFunc(slices.Clone(parent.Services), func(service *corev1.Service) bool { return !IsService(service) })}
 }
 
-// Keep plans for a table. With inCluster it is also served to Pods, by the proxies that servers describes.
+// Keep plans a table's Secret. With inCluster, it also plans the Services through which Pods reach the servers.
 func Keep(parent *workload.Inputs, in Inputs, t Table, inCluster bool, servers Servers) *Plan {
 	out, summary := Remove(parent), Summary{Certify: t.Certify, Certificates: t.Certificates.validity}
 	for i := range t.Web.Listeners {
@@ -125,13 +126,13 @@ func Keep(parent *workload.Inputs, in Inputs, t Table, inCluster bool, servers S
 	out.Rewrites = stored != nil && !bytes.Equal(out.Secret.Data[proxyconfig.TableKey], stored[proxyconfig.TableKey])
 	if !bytes.Equal(out.Secret.Data[sourcesKey], stored[sourcesKey]) {
 		var before Sources
-		_ = json.Unmarshal(proxyconfig.Decompress(stored[sourcesKey]), &before) // a damaged list raises no doubt
+		_ = json.Unmarshal(proxyconfig.Decompress(stored[sourcesKey]), &before) // a damaged list counts as empty
 		out.Doubts = t.Sources.missingOrOlder(before)
 	}
 	return out
 }
 
-// compressed returns the stored value if that has the same text, so that another version of gzip causes no write.
+// compressed returns stored if it decompresses to text, so that a change in gzip's output causes no write.
 func compressed(text, stored []byte) []byte {
 	if bytes.Equal(proxyconfig.Decompress(stored), text) {
 		return stored
@@ -139,7 +140,8 @@ func compressed(text, stored []byte) []byte {
 	return proxyconfig.Compress(text)
 }
 
-// Stored returns the table that is being served, with the certificates that its Secrets have now. It is false if there is none.
+// Stored returns the table that is being served, with the current certificates from the users' Secrets. It returns false if there is
+// none.
 func Stored(in Inputs, certificates *Certificates) (Table, bool) {
 	if in.Secret == nil {
 		return Table{}, false
@@ -151,7 +153,7 @@ func Stored(in Inputs, certificates *Certificates) (Table, bool) {
 	for i, listener := range web.Listeners {
 		web.Listeners[i].Certificates = slices.DeleteFunc(listener.Certificates, func(key string) bool {
 			namespace, name, _ := strings.Cut(key, "/")
-			kept, _ := certificates.Add(namespace, name) // the problem is in the certificates' condition
+			kept, _ := certificates.Add(namespace, name) // Certificates.Condition reports the error
 			return kept == ""
 		})
 	}
