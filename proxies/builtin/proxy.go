@@ -21,7 +21,7 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// retryPeriod paces the attempts at a part of the config that could not be applied.
+// retryPeriod is the delay before the proxy retries a config that it could not fully apply.
 const retryPeriod = 2 * time.Second
 
 type proxy struct {
@@ -40,19 +40,19 @@ type proxy struct {
 	// Connections read these, and apply replaces them whole.
 	sites  atomic.Pointer[sites]
 	egress atomic.Pointer[map[uint16]egressPort]
-	// unready is why no traffic should be sent to the proxy, or points to nil.
+	// unready points to the reason why the proxy is not ready, or to nil.
 	unready atomic.Pointer[error]
 
 	// Only the goroutine of serve uses the rest.
-	sockets  sockets
-	tables   *tables
-	status   *ipnstate.Status
-	names    directory
-	prefs    *ipn.ConfigVAlpha
-	hosted   *ipn.ServeConfig
-	report   proxyconfig.Report
-	name     string
-	draining bool
+	sockets     sockets
+	tables      *tables
+	status      *ipnstate.Status
+	names       addressesByName
+	prefs       *ipn.ConfigVAlpha
+	serveConfig *ipn.ServeConfig
+	report      proxyconfig.Report
+	name        string
+	draining    bool
 }
 
 func newProxy(options Options, telemetry *metrics.Telemetry, cluster *rest.Config) *proxy {
@@ -66,12 +66,12 @@ func newProxy(options Options, telemetry *metrics.Telemetry, cluster *rest.Confi
 	return p
 }
 
-func (p *proxy) attach(state *state) {
-	p.certificates = &certificates{fetch: p.node.client.GetCertificate, held: map[string]heldCertificate{}}
+func (p *proxy) setUp(state *state) {
+	p.certificates = &certificates{fetch: p.node.client.GetCertificate, cached: map[string]cachedCertificate{}}
 	if p.options.issuesCertificates() {
 		p.certificates.issuer = certs.NewCertManager(localclient.New(p.node.client), logAt(p.log, slog.LevelWarn))
 	}
-	p.web = web.New(p.telemetry, web.Surroundings{
+	p.web = web.New(p.telemetry, web.Dependencies{
 		Site:  func(service string) *web.Site { return p.sites.Load().web[service] },
 		Join:  func(served, via, backend net.Conn) { p.relay.JoinVia(served.(*relay.Conn), via, backend) },
 		WhoIs: p.whoIs, Certificate: p.certificates.get, Dial: p.dialer.DialContext, DialFailed: p.relay.DialFailed,
@@ -86,9 +86,9 @@ func (p *proxy) attach(state *state) {
 	p.node.hooks.proxy.Store(p)
 }
 
-// serve applies each change of the config or of the tailnet. When stop ends it drains, and life outlasts that.
-func (p *proxy) serve(stop, life context.Context, source *source, state *state) error {
-	p.attach(state)
+// serve applies each change of the config or of the tailnet. It drains when stop ends, and background lasts until it has drained.
+func (p *proxy) serve(stop, background context.Context, source *source, state *state) error {
+	p.setUp(state)
 	p.tables = &tables{source: source, watched: map[string]*watchedTable{}}
 	config, err := source.await(stop, func(settings) bool { return true }, func(error) {})
 	if err != nil {
@@ -96,23 +96,23 @@ func (p *proxy) serve(stop, life context.Context, source *source, state *state) 
 	}
 	tailnetChanged, ended := make(chan struct{}, 1), make(chan error, 3)
 	go func() {
-		ended <- p.node.follow(life, p.options.Job == proxyconfig.EgressGroup || p.options.Job == proxyconfig.Dedicated, tailnetChanged)
+		ended <- p.node.watchTailnet(background, p.options.Job == proxyconfig.EgressGroup || p.options.Job == proxyconfig.Dedicated, tailnetChanged)
 	}()
 	mode := config.apiServer.Mode
 	if mode != nil {
-		go func() { ended <- p.runAPIServerProxy(life, *mode) }()
+		go func() { ended <- p.runAPIServerProxy(background, *mode) }()
 	}
 	for stopping := stop.Done(); ; {
 		next, unreadable := source.read()
 		if unreadable == nil {
 			config = next
 		}
-		// The chart changes the account's rights with the mode. A group's Pods are replaced instead.
+		// The chart changes the ServiceAccount's RBAC together with the mode. A group's Pods are replaced instead.
 		if p.options.Job == proxyconfig.APIServer && *config.apiServer.Mode != *mode {
 			return errors.New("restarting, because the mode has changed")
 		}
 		var retry <-chan time.Time
-		if !p.apply(life, config, unreadable, state) {
+		if !p.apply(background, config, unreadable, state) {
 			retry = time.After(retryPeriod)
 		}
 		select {
@@ -130,19 +130,20 @@ func (p *proxy) serve(stop, life context.Context, source *source, state *state) 
 	}
 }
 
-// drain keeps serving while callers learn that the Pod is going, and then waits a while for their connections to end.
-// The operator rewrites EndpointSlices for each of an egress group's entries, so many of those need longer, within the Pod's 60 s.
+// drain keeps serving while callers learn that the Pod is terminating, and then waits a while for their connections to end.
+// The operator rewrites EndpointSlices for each of an egress group's entries, so the delay grows with them, within the Pod's grace
+// period of 60 s.
 func (p *proxy) drain(entries int) error {
-	// A proxy without replicas has a successor that waits for it.
-	notice, patience := time.Duration(0), 3*time.Second
+	// A single proxy stops quickly, because its replacement cannot start before then.
+	delay, timeout := time.Duration(0), 3*time.Second
 	if p.options.Job == proxyconfig.EgressGroup || p.options.hostsServices() {
-		notice = min(max(10*time.Second, time.Duration(entries)*10*time.Millisecond), 50*time.Second)
-		patience = min(15*time.Second, 55*time.Second-notice)
+		delay = min(max(10*time.Second, time.Duration(entries)*10*time.Millisecond), 50*time.Second)
+		timeout = min(15*time.Second, 55*time.Second-delay)
 	}
-	p.log.Info("Draining", "connections", p.relay.Open())
+	p.log.Info("draining", "connections", p.relay.OpenConnections())
 	p.web.CloseIdle()
-	time.Sleep(notice)
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	time.Sleep(delay)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	p.relay.Drain(ctx)
 	time.Sleep(200 * time.Millisecond) // for the last packets to leave

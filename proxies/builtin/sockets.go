@@ -16,15 +16,17 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// sockets are those that the config asks for. Each has a name that says all that it depends on, and is replaced when that changes.
+// sockets holds the open listening sockets. A socket's name includes all that it depends on, so a change replaces the socket.
 type sockets struct {
 	open map[string]io.Closer
 }
 
-// wantedSockets say how to open each.
-type wantedSockets map[string]func() (io.Closer, error)
+// wantedSockets maps the name of each socket that the config needs to a function that opens it.
+type wantedSockets map[string]openSocket
 
-// sync returns the errors of those that could not be opened, by name. Closing a TCP socket leaves its connections open.
+type openSocket func() (io.Closer, error)
+
+// sync opens and closes sockets to match wanted, and returns the errors by name. Closing a TCP socket leaves its connections open.
 func (s *sockets) sync(wanted wantedSockets) map[string]error {
 	for name, socket := range s.open {
 		if wanted[name] == nil {
@@ -48,7 +50,7 @@ func (s *sockets) sync(wanted wantedSockets) map[string]error {
 
 func podPort(port uint16) string { return ":" + strconv.Itoa(int(port)) }
 
-func listenOnPod(port uint16, handle func(net.Conn)) func() (io.Closer, error) {
+func listenOnPod(port uint16, handle func(net.Conn)) openSocket {
 	return func() (io.Closer, error) {
 		listener, err := net.Listen("tcp", podPort(port))
 		if err == nil {
@@ -58,7 +60,7 @@ func listenOnPod(port uint16, handle func(net.Conn)) func() (io.Closer, error) {
 	}
 }
 
-func (p *proxy) forwardPackets(listen func() (net.PacketConn, error), dial relay.Dial) func() (io.Closer, error) {
+func (p *proxy) forwardPackets(listen func() (net.PacketConn, error), dial relay.Dial) openSocket {
 	return func() (io.Closer, error) {
 		conn, err := listen()
 		if err == nil {
@@ -68,31 +70,35 @@ func (p *proxy) forwardPackets(listen func() (net.PacketConn, error), dial relay
 	}
 }
 
-// addSiteSockets adds those for the traffic that does not pass through the hooks.
-func (p *proxy) addSiteSockets(wanted wantedSockets, now *sites) {
-	for address, name := range now.names {
+func (p *proxy) forwardPodPackets(port uint16, dial relay.Dial) openSocket {
+	return p.forwardPackets(func() (net.PacketConn, error) { return net.ListenPacket("udp", podPort(port)) }, dial)
+}
+
+// addSiteSockets adds the sockets for traffic that does not pass through the hooks.
+func (p *proxy) addSiteSockets(wanted wantedSockets, current *sites) {
+	for address, name := range current.names {
 		if name != "" {
-			p.addServiceSockets(wanted, now, name, address)
+			p.addServiceSockets(wanted, current, name, address)
 		}
 	}
-	for name, site := range now.web {
+	for name, site := range current.web {
 		if site.Funnel && name == "" {
 			wanted["Funnel for "+site.Name] = p.listenFunnel
 		}
 		for _, listener := range site.Listeners() {
-			arrival := web.Arrival{Origin: web.Cluster, Service: name, Port: listener.Port, UDP: listener.Protocol == proxyconfig.UDP}
+			info := web.ConnInfo{Origin: web.Cluster, Service: name, Port: listener.Port, UDP: listener.Protocol == proxyconfig.UDP}
 			if site.OnPod && name == "" {
-				p.addPodSocket(wanted, listener.Port, site.Name, arrival)
+				p.addPodSocket(wanted, listener.Port, site.Name, info)
 			}
 			if listener.PodPort != 0 {
-				p.addPodSocket(wanted, listener.PodPort, site.Name, arrival)
+				p.addPodSocket(wanted, listener.PodPort, site.Name, info)
 			}
 		}
 	}
 }
 
-// addServiceSockets is for one address of a Tailscale Service, for which the stack takes UDP only where a socket is bound.
-func (p *proxy) addServiceSockets(wanted wantedSockets, now *sites, name string, address netip.Addr) {
+// addServiceSockets adds the UDP sockets for one address of a Tailscale Service. The stack accepts UDP there only on a bound socket.
+func (p *proxy) addServiceSockets(wanted wantedSockets, current *sites, name string, address netip.Addr) {
 	network := "udp4"
 	if address.Is6() {
 		network = "udp6"
@@ -101,41 +107,41 @@ func (p *proxy) addServiceSockets(wanted wantedSockets, now *sites, name string,
 		at := netip.AddrPortFrom(address, port).String()
 		wanted["UDP "+at+" to "+to] = p.forwardPackets(func() (net.PacketConn, error) { return p.node.stack.ListenPacket(network, at) }, dial)
 	}
-	if forward := now.byName[name].Forward; forward != nil {
+	if forward := current.byName[name].Forward; forward != nil {
 		for _, port := range forward.UDP {
-			bind(port, forward.Host, p.backend("udp", forward.Host, port))
+			bind(port, forward.Host, p.dialBackend("udp", forward.Host, port))
 		}
 	}
-	if site := now.web[name]; site != nil {
+	if site := current.web[name]; site != nil {
 		for _, listener := range site.Listeners() {
 			if listener.Protocol == proxyconfig.UDP {
-				bind(listener.Port, "the routes of "+name, p.routedUDP(web.Arrival{Service: name, Port: listener.Port, UDP: true}))
+				bind(listener.Port, "the routes of "+name, p.dialUDPRoute(web.ConnInfo{Service: name, Port: listener.Port, UDP: true}))
 			}
 		}
 	}
 }
 
 // addPodSocket serves a listener to the cluster.
-func (p *proxy) addPodSocket(wanted wantedSockets, port uint16, siteName string, arrival web.Arrival) {
-	name := fmt.Sprint(" port ", port, " of the Pod, for port ", arrival.Port, " of ", siteName, ",")
-	if arrival.UDP {
-		wanted["UDP"+name] = p.forwardPackets(func() (net.PacketConn, error) { return net.ListenPacket("udp", podPort(port)) }, p.routedUDP(arrival))
+func (p *proxy) addPodSocket(wanted wantedSockets, port uint16, siteName string, info web.ConnInfo) {
+	name := fmt.Sprint(" port ", port, " of the Pod, for port ", info.Port, " of ", siteName, ",")
+	if info.UDP {
+		wanted["UDP"+name] = p.forwardPodPackets(port, p.dialUDPRoute(info))
 		return
 	}
 	wanted["TCP"+name] = listenOnPod(port, func(conn net.Conn) {
-		from := arrival
+		from := info
 		from.Caller = relay.AddressOf(conn.RemoteAddr())
 		p.serveWeb(conn, from)
 	})
 }
 
-// listenFunnel takes each connection from under tsnet's TLS before any handshake, so that it is served like all others.
+// listenFunnel unwraps tsnet's TLS from each connection before the handshake, so that the web server handles it like any other.
 func (p *proxy) listenFunnel() (io.Closer, error) {
 	listener, err := p.node.ListenFunnel("tcp", ":443", tsnet.FunnelOnly(), tsnet.FunnelTLSConfig(&tls.Config{}))
 	if err == nil {
 		go relay.Accept(listener, func(conn net.Conn) {
 			relayed := conn.(*tls.Conn).NetConn().(*ipn.FunnelConn)
-			p.serveWeb(relayed, web.Arrival{Caller: relayed.Src, Origin: web.Funnel, Port: 443})
+			p.serveWeb(relayed, web.ConnInfo{Caller: relayed.Src, Origin: web.Funnel, Port: 443})
 		})
 	}
 	return listener, err

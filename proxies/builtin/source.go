@@ -24,8 +24,8 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// A source has the keys of a proxy's config Secret and ConfigMap. It keeps those that it saw last
-// while the API server is down, and after an object is deleted.
+// A source watches a proxy's config Secret and ConfigMap. It keeps the last data that it saw while the API server is down, and after
+// an object is deleted.
 type source struct {
 	client    kubernetes.Interface
 	namespace string
@@ -33,44 +33,44 @@ type source struct {
 	changed   chan struct{}
 
 	mu sync.Mutex
-	// files has an entry for each object that is watched, which is nil until that has been seen.
+	// files has the data of each watched object. An entry is nil until the object has been seen.
 	files map[string]map[string][]byte
 }
 
 func watch(ctx context.Context, client kubernetes.Interface, namespace string, options Options) *source {
 	s := &source{client: client, namespace: namespace, job: options.Job, changed: make(chan struct{}, 1), files: map[string]map[string][]byte{}}
-	follow := func(resource, name string, kind runtime.Object) {
-		subject := resource + "/" + name
+	add := func(resource, name string, kind runtime.Object) {
+		objectKey := resource + "/" + name
 		s.mu.Lock()
-		s.files[subject] = nil
+		s.files[objectKey] = nil
 		s.mu.Unlock()
-		s.follow(ctx, resource, name, kind, func(object runtime.Object) { s.set(subject, object) })
+		s.watchObject(ctx, resource, name, kind, func(object runtime.Object) { s.set(objectKey, object) })
 	}
 	if options.Job == proxyconfig.Dedicated || options.Job == proxyconfig.APIServer {
-		follow("secrets", options.StateSecret, &corev1.Secret{})
+		add("secrets", options.StateSecret, &corev1.Secret{})
 	} else {
-		follow("secrets", options.StateSecret+"-config", &corev1.Secret{})
+		add("secrets", options.StateSecret+"-config", &corev1.Secret{})
 	}
 	if options.ConfigMap != "" {
-		follow("configmaps", options.ConfigMap, &corev1.ConfigMap{})
+		add("configmaps", options.ConfigMap, &corev1.ConfigMap{})
 	}
 	return s
 }
 
-// follow calls seen with each version of one object, until ctx ends.
-func (s *source) follow(ctx context.Context, resource, name string, kind runtime.Object, seen func(runtime.Object)) {
+// watchObject calls handle with each version of one object, until ctx ends.
+func (s *source) watchObject(ctx context.Context, resource, name string, kind runtime.Object, handle func(runtime.Object)) {
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: cache.NewListWatchFromClient(s.client.CoreV1().RESTClient(), resource, s.namespace, fields.OneTermEqualSelector("metadata.name", name)),
 		ObjectType:    kind,
 		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(object any) { seen(object.(runtime.Object)) },
-			UpdateFunc: func(_, object any) { seen(object.(runtime.Object)) },
+			AddFunc:    func(object any) { handle(object.(runtime.Object)) },
+			UpdateFunc: func(_, object any) { handle(object.(runtime.Object)) },
 		},
 	})
 	go informer.RunWithContext(ctx)
 }
 
-func (s *source) set(subject string, object runtime.Object) {
+func (s *source) set(objectKey string, object runtime.Object) {
 	files := map[string][]byte{}
 	switch object := object.(type) {
 	case *corev1.Secret:
@@ -82,7 +82,7 @@ func (s *source) set(subject string, object runtime.Object) {
 		}
 	}
 	s.mu.Lock()
-	s.files[subject] = files
+	s.files[objectKey] = files
 	s.mu.Unlock()
 	notify(s.changed)
 }
@@ -94,11 +94,11 @@ func notify(changed chan<- struct{}) {
 	}
 }
 
-// settings are all that a proxy is told.
+// settings are a proxy's whole parsed config.
 type settings struct {
 	tailscaled ipn.ConfigVAlpha
 	proxyconfig.Config
-	// digest is that of Config, as it was written.
+	// digest is the hash of Config's text.
 	digest             string
 	egress, moreEgress egressservices.Configs
 	forwarded          ingressservices.Configs
@@ -108,9 +108,9 @@ type settings struct {
 func (s *source) read() (out settings, err error) {
 	s.mu.Lock()
 	files := map[string][]byte{}
-	for subject, found := range s.files {
+	for objectKey, found := range s.files {
 		if maps.Copy(files, found); found == nil {
-			err = fmt.Errorf("%s has not been read yet", subject)
+			err = fmt.Errorf("%s has not been read yet", objectKey)
 		}
 	}
 	s.mu.Unlock()
@@ -163,7 +163,7 @@ func readAPIServer(files map[string][]byte) (out settings, err error) {
 	return out, nil
 }
 
-// await returns the first settings that are whole and accepted.
+// await returns the first settings that can be read and that accept approves. It calls waiting with each read error.
 func (s *source) await(ctx context.Context, accept func(settings) bool, waiting func(error)) (settings, error) {
 	for {
 		found, err := s.read()

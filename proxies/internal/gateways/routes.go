@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -19,13 +18,13 @@ import (
 // A routeKind is the cache of one kind of route.
 type routeKind struct {
 	kind string
-	// naming finds the routes that name any of these parents, in their spec or in an entry of ours in their status.
-	naming func([]gateway.Parent) []gateway.Route
-	// backedBy finds those of a Service, by "<namespace>/<name>".
-	backedBy func(service string) []gateway.Route
-	// reported lists those that have an entry of ours.
-	reported func() []gateway.Route
-	// onChange calls a listener with both versions of a route, and says whether more than its status has changed.
+	// byParents finds the routes that name any of these parents, in their spec or in one of our status entries.
+	byParents func([]gateway.Parent) []gateway.Route
+	// byBackend finds the routes that use a Service, by "<namespace>/<name>".
+	byBackend func(service string) []gateway.Route
+	// withOurStatus lists the routes that have one of our status entries.
+	withOurStatus func() []gateway.Route
+	// onChange is onEdit for this kind of route.
 	onChange   func(listener func(route gateway.Route, edited bool))
 	editStatus func(context.Context, gateway.Route, func(*gatewayv1.RouteStatus)) error
 }
@@ -45,8 +44,8 @@ func addRoutes[T subsys.Object](c *Client, store *subsys.Store[T], kind string, 
 		}
 		return keys
 	})
-	k := routeKind{kind: kind, backedBy: func(service string) []gateway.Route { return readAll(byService(service)) }}
-	k.naming = func(parents []gateway.Parent) []gateway.Route {
+	k := routeKind{kind: kind, byBackend: func(service string) []gateway.Route { return readAll(byService(service)) }}
+	k.byParents = func(parents []gateway.Parent) []gateway.Route {
 		found := map[types.UID]T{}
 		for _, parent := range parents {
 			for _, object := range byParent(keyOf(parent)) {
@@ -55,7 +54,7 @@ func addRoutes[T subsys.Object](c *Client, store *subsys.Store[T], kind string, 
 		}
 		return readAll(slices.Collect(maps.Values(found)))
 	}
-	k.reported = func() []gateway.Route {
+	k.withOurStatus = func() []gateway.Route {
 		return slices.DeleteFunc(readAll(store.List()), func(route gateway.Route) bool { return !slices.ContainsFunc(route.Status.Parents, isOurs) })
 	}
 	k.onChange = func(listener func(gateway.Route, bool)) {
@@ -66,21 +65,22 @@ func addRoutes[T subsys.Object](c *Client, store *subsys.Store[T], kind string, 
 		return err
 	}
 	c.routes = append(c.routes, k)
-	addSource(c, strings.ToLower(kind)+"s", store)
+	addSource(c, gateway.RouteResource(kind), store)
 }
 
-// onEdit calls listener with both versions of an object, and says whether more than its status has changed.
+// onEdit calls listener for each change of an object. edited is false if only the status has changed. After an edit, it calls
+// listener with both the new and the old version.
 func onEdit[T subsys.Object](store *subsys.Store[T], listener func(object T, edited bool)) {
 	store.OnChange(func(before, after T) {
 		var none T
-		edited := before == none || after == none || !asksTheSame(before, after)
+		edited := before == none || after == none || !sameSpecAndMetadata(before, after)
 		if listener(cmp.Or(after, before), edited); edited && before != none && after != none {
 			listener(before, edited)
 		}
 	})
 }
 
-func asksTheSame(a, b metav1.Object) bool {
+func sameSpecAndMetadata(a, b metav1.Object) bool {
 	return a.GetUID() == b.GetUID() && a.GetGeneration() == b.GetGeneration() && maps.Equal(a.GetAnnotations(), b.GetAnnotations()) && maps.Equal(a.GetLabels(), b.GetLabels())
 }
 
@@ -103,7 +103,7 @@ func parentsOf(route gateway.Route) (parents []gateway.Parent) {
 	return parents
 }
 
-// ancestorsOf returns the Gateways for which a policy has an entry of ours.
+// ancestorsOf returns the Gateways in our entries of a policy's status.
 func ancestorsOf(policy *gatewayv1.BackendTLSPolicy) (parents []gateway.Parent) {
 	for _, entry := range policy.Status.Ancestors {
 		if parent, known := gateway.ParentOf(entry.AncestorRef, policy.Namespace); known && entry.ControllerName == api.GatewayController {

@@ -15,10 +15,10 @@ import (
 	"github.com/tailbridge/tailbridge/subsys"
 )
 
-// Register has the queue of the parents reconcile each Gateway and Ingress whose table may have changed. It adds a queue beside
-// that for the status of what is attached to a Gateway, so that thousands of those writes delay no route, and one for the classes.
+// Register queues in parents each Gateway and Ingress whose table may have changed. It adds a separate queue for the statuses of
+// routes, ListenerSets and policies, so that thousands of those writes delay no route, and another for GatewayClasses.
 func (c *Client) Register(parents, classes *subsys.Queue) {
-	op, statuses := c.op, parents.Beside("gateway-status", c.reportAttached)
+	op, statuses := c.op, parents.Beside("gateway-status", c.updateAttachedStatuses)
 	statuses.Keys = c.gateways
 	enqueue := func(edited bool, named ...gateway.Parent) {
 		for _, parent := range named {
@@ -37,7 +37,7 @@ func (c *Client) Register(parents, classes *subsys.Queue) {
 	}
 	enqueueUsersOf := func(namespace, service string) {
 		for _, kind := range c.routes {
-			for _, route := range kind.backedBy(namespace + "/" + service) {
+			for _, route := range kind.byBackend(namespace + "/" + service) {
 				enqueue(true, parentsOf(route)...)
 			}
 		}
@@ -52,7 +52,7 @@ func (c *Client) Register(parents, classes *subsys.Queue) {
 	})
 	onEdit(op.BackendTLSPolicies, func(policy *gatewayv1.BackendTLSPolicy, edited bool) {
 		enqueue(edited, ancestorsOf(policy)...)
-		for service := range gateway.Targets(policy) {
+		for service := range gateway.PolicyTargets(policy) {
 			enqueueUsersOf(policy.Namespace, service)
 		}
 	})
@@ -85,7 +85,7 @@ func (c *Client) Register(parents, classes *subsys.Queue) {
 	c.watchClasses(classes)
 }
 
-// gateways lists ours, and those that were and still have something.
+// gateways lists our Gateways, and former ones that still have our finalizer.
 func (c *Client) gateways() (refs []api.Ref) {
 	for _, object := range c.op.Gateways.List() {
 		if c.op.IsOurGateway(object) || slices.ContainsFunc(object.Finalizers, func(name string) bool { return slices.Contains(api.Finalizers(), name) }) {
@@ -96,12 +96,12 @@ func (c *Client) gateways() (refs []api.Ref) {
 }
 
 func (c *Client) enqueueIngressesWith(secret *corev1.Secret, parents *subsys.Queue) {
-	for _, ingress := range c.ingressesWith(secret.Namespace + "/" + secret.Name) {
+	for _, ingress := range c.ingressesBySecret(secret.Namespace + "/" + secret.Name) {
 		parents.Add(api.RefTo(api.KindIngress, ingress))
 	}
 }
 
-// watchTables settles a port of the Pods that two shards have picked at once.
+// watchTables queues every parent that uses a changed table's Pod ports, because two shards can pick the same port at once.
 func (c *Client) watchTables(parents, statuses *subsys.Queue) {
 	c.op.Secrets.OnChange(func(before, after *corev1.Secret) {
 		if after == nil || !table.IsSecret(after) || reflect.DeepEqual(table.SummaryOf(before), table.SummaryOf(after)) {
@@ -110,8 +110,8 @@ func (c *Client) watchTables(parents, statuses *subsys.Queue) {
 		// The status of a ListenerSet depends on whether a last good certificate is stored.
 		statuses.AddOwnerOf(after, api.KindGateway)
 		for _, port := range podPortsOf(after) {
-			for _, holder := range c.tablesOn(port) {
-				parents.AddOwnerOf(holder, api.KindGateway, api.KindIngress)
+			for _, secret := range c.tablesByPodPort(port) {
+				parents.AddOwnerOf(secret, api.KindGateway, api.KindIngress)
 			}
 		}
 	})

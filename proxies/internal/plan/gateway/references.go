@@ -24,14 +24,14 @@ type Parent struct {
 	IsListenerSet   bool
 }
 
-// ParentOf reads a reference from an object in a namespace, and is false for one to any other kind.
+// ParentOf reads a parentRef of an object in the namespace from. It returns false unless that names a Gateway or a ListenerSet.
 func ParentOf(ref gatewayv1.ParentReference, from string) (Parent, bool) {
 	kind := ptr.Deref(ref.Kind, kindGateway)
 	return Parent{Namespace: namespaceOr(ref.Namespace, from), Name: string(ref.Name), IsListenerSet: kind == kindListenerSet},
 		ptr.Deref(ref.Group, gatewayv1.GroupName) == gatewayv1.GroupName && (kind == kindGateway || kind == kindListenerSet)
 }
 
-// GatewayOf returns the parent of a ListenerSet, and false if that is no Gateway.
+// GatewayOf returns the parent of a ListenerSet, and false if that is not a Gateway.
 func GatewayOf(set *gatewayv1.ListenerSet) (Parent, bool) {
 	ref := set.Spec.ParentRef
 	parent, known := ParentOf(gatewayv1.ParentReference{Group: ref.Group, Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name}, set.Namespace)
@@ -48,14 +48,14 @@ type reference struct {
 	kind, namespace, name   string
 }
 
-// permit returns a problem for a reference into another namespace that no ReferenceGrant there allows.
-func (c *compiler) permit(r reference) *problem {
+// checkReferenceGrant returns a problem for a reference into another namespace that no ReferenceGrant there allows.
+func (c *compiler) checkReferenceGrant(r reference) *problem {
 	if r.namespace == r.fromNamespace {
 		return nil
 	}
 	for _, grant := range c.ReferenceGrants(r.namespace) {
 		if r.isGrantedBy(grant) {
-			c.found.Add("referencegrants", grant)
+			c.pendingSources.Add(ResourceReferenceGrants, grant)
 			return nil
 		}
 	}
@@ -69,37 +69,38 @@ func (r reference) isGrantedBy(grant *gatewayv1.ReferenceGrant) bool {
 	})
 }
 
-// certificate is as table.Certificates.Add. The problem has the given reason, unless the reference is not permitted.
+// certificate checks a reference and passes it to table.Certificates.Add. A problem has the given reason, unless a ReferenceGrant is
+// missing.
 func (c *compiler) certificate(fromKind, fromNamespace string, ref gatewayv1.SecretObjectReference, reason string) (string, *problem) {
 	r := reference{fromKind, fromNamespace, string(ptr.Deref(ref.Kind, kindSecret)), namespaceOr(ref.Namespace, fromNamespace), string(ref.Name)}
 	if ptr.Deref(ref.Group, "") != "" || r.kind != kindSecret {
 		return "", problemf(reason, "the certificate %s is not a Secret; leave its group and kind out", ref.Name)
 	}
-	if p := c.permit(r); p != nil {
+	if p := c.checkReferenceGrant(r); p != nil {
 		return "", p
 	}
 	key, err := c.Certificates.Add(r.namespace, r.name)
-	return key, problemIn(err, reason)
+	return key, asProblem(err, reason)
 }
 
-// authorities returns the certificates of those references that can be used, and the first problem with the others.
-func (c *compiler) authorities(fromKind, fromNamespace string, refs []gatewayv1.ObjectReference, wrongKind string) (bundle string, first *problem) {
+// caBundle returns the CA certificates of the references that can be used, and the first problem with the others.
+func (c *compiler) caBundle(fromKind, fromNamespace string, refs []gatewayv1.ObjectReference, wrongKind string) (bundle string, first *problem) {
 	for _, ref := range refs {
 		r := reference{fromKind, fromNamespace, string(ref.Kind), namespaceOr(ref.Namespace, fromNamespace), string(ref.Name)}
-		p := c.permit(r)
+		p := c.checkReferenceGrant(r)
 		if ref.Group != "" || r.kind != kindConfigMap {
 			p = problemf(wrongKind, "the CA certificate %s is not a ConfigMap", ref.Name)
 		} else if p == nil {
 			pem, err := c.Certificates.CAs(r.namespace, r.name)
-			bundle, p = bundle+pem, problemIn(err, gatewayv1.ListenerReasonInvalidCACertificateRef)
+			bundle, p = bundle+pem, asProblem(err, gatewayv1.ListenerReasonInvalidCACertificateRef)
 		}
 		first = cmp.Or(first, p)
 	}
 	return bundle, first
 }
 
-// admits reports whether an object in the namespace own lets one from another attach. A selector that is invalid admits none.
-func (c *compiler) admits(from gatewayv1.FromNamespaces, selector *metav1.LabelSelector, own, other string) bool {
+// allowsNamespace reports whether an object in the namespace own lets one in other attach. An invalid selector allows no namespace.
+func (c *compiler) allowsNamespace(from gatewayv1.FromNamespaces, selector *metav1.LabelSelector, own, other string) bool {
 	if from != gatewayv1.NamespacesFromSelector {
 		return from == gatewayv1.NamespacesFromAll || from == gatewayv1.NamespacesFromSame && own == other
 	}

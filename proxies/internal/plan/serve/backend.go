@@ -9,30 +9,30 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/tailbridge/tailbridge/api"
+	"github.com/tailbridge/tailbridge/proxies/internal/plan/table"
 )
 
 // A target is where the proxy connects for one backend.
 type target struct {
 	address string // host and port
-	port    int32  // the Service's
-	// stated is the protocol that the Service says it speaks there. former is the one that
-	// format 1 and Tailscale's operator choose, and is empty for a backend that they do not serve.
-	stated, former string
+	port    int32  // the Service's port
+	// declared is the scheme that the Service's port asks for. legacy is the one that Tailscale's operator chooses, as did our stored
+	// format 1. It is empty for a backend that they do not serve.
+	declared, legacy string
 	// h2c says that the port speaks HTTP/2 without TLS.
 	h2c bool
-	// doubt describes a port that is served as written, and may well not work.
-	doubt string
+	// warning is set for a port that is served as written, but probably does not work.
+	warning string
 }
 
-func findTarget(backend *networkingv1.IngressBackend, around Surroundings) (target, error) {
+func findTarget(backend *networkingv1.IngressBackend, in Surroundings) (target, error) {
 	wanted := backend.Service
 	if wanted == nil {
 		return target{}, fmt.Errorf("its backend is a %s, not a Service", backend.Resource.Kind)
 	}
-	service := around.Backends[wanted.Name]
+	service := in.Backends[wanted.Name]
 	if service == nil {
 		return target{}, fmt.Errorf("the Service %s does not exist", wanted.Name)
 	}
@@ -45,34 +45,21 @@ func findTarget(backend *networkingv1.IngressBackend, around Surroundings) (targ
 	} else if wanted.Port.Name != "" {
 		return target{}, fmt.Errorf("the Service %s has no port named %s", wanted.Name, wanted.Port.Name)
 	}
-	out, external := target{port: port.Port, stated: statedProtocol(port), h2c: AppProtocol(port) == "h2c" || AppProtocol(port) == "grpc"}, service.Spec.Type == corev1.ServiceTypeExternalName
+	out, external := target{port: port.Port, declared: declaredProtocol(port), h2c: table.DeclaresH2C(port)}, service.Spec.Type == corev1.ServiceTypeExternalName
 	if i < 0 && !external && service.Spec.ClusterIP != corev1.ClusterIPNone {
-		out.doubt = fmt.Sprintf("the Service %s has no TCP port %d, so requests for it fail; give the Service's port, not its Pods'", wanted.Name, port.Port)
+		out.warning = fmt.Sprintf("the Service %s has no TCP port %d, so requests for it fail; give the Service's port, not its Pods'", wanted.Name, port.Port)
 	} else if external && (port.TargetPort.StrVal != "" || cmp.Or(port.TargetPort.IntVal, port.Port) != port.Port) {
-		out.doubt = fmt.Sprintf("the targetPort of port %d has no effect on the ExternalName Service %s; give the host's own port", port.Port, wanted.Name)
+		out.warning = fmt.Sprintf("the targetPort of port %d has no effect on the ExternalName Service %s; give the host's own port", port.Port, wanted.Name)
 	}
 	if external && IsOwnHost(api.CanonicalName(service.Spec.ExternalName)) {
 		return target{}, fmt.Errorf("the externalName of the Service %s would lead to the proxy itself or to its node; name another host", wanted.Name)
 	}
-	if out.address = Address(service, port, around.ClusterDomain); !external && service.Spec.ClusterIP != corev1.ClusterIPNone {
-		if out.former = "http"; port.Port == 443 || wanted.Port.Name == "https" {
-			out.former = "https"
+	if out.address = table.BackendAddress(service, port, in.ClusterDomain); !external && service.Spec.ClusterIP != corev1.ClusterIPNone {
+		if out.legacy = "http"; port.Port == 443 || wanted.Port.Name == "https" {
+			out.legacy = "https"
 		}
 	}
 	return out, nil
-}
-
-// Address returns the host and port at which a proxy reaches a port of a Service. That is never a Pod's address, so backends can roll while no operator runs.
-func Address(service *corev1.Service, port corev1.ServicePort, clusterDomain string) string {
-	if clusterIP, err := netip.ParseAddr(service.Spec.ClusterIP); err == nil {
-		return netip.AddrPortFrom(clusterIP, uint16(port.Port)).String()
-	}
-	if service.Spec.Type == corev1.ServiceTypeExternalName {
-		return fmt.Sprint(api.CanonicalName(service.Spec.ExternalName), ":", port.Port)
-	}
-	// The name of a headless Service leads to its Pods, with no translation of ports. While it has no Pod, a named
-	// targetPort has no number. The path stays all the same, or its requests would go to another path's backend.
-	return fmt.Sprint(service.Name, ".", service.Namespace, ".svc.", clusterDomain, ":", cmp.Or(port.TargetPort.IntVal, port.Port))
 }
 
 // IsOwnHost reports whether a canonical name or an address is known to lead to a proxy itself or to its node.
@@ -81,17 +68,12 @@ func IsOwnHost(host string) bool {
 	return ip.IsValid() && !ip.IsGlobalUnicast() || host == "localhost" || strings.HasSuffix(host, ".localhost")
 }
 
-// AppProtocol returns a port's in lower case, without the prefix kubernetes.io/.
-func AppProtocol(port corev1.ServicePort) string {
-	return strings.TrimPrefix(strings.ToLower(ptr.Deref(port.AppProtocol, "")), "kubernetes.io/")
-}
-
-// statedProtocol reads a port's appProtocol, and then its name, its targetPort's name and its number.
-func statedProtocol(port corev1.ServicePort) string {
-	switch AppProtocol(port) {
-	case "https", "wss", "tls", "grpcs":
+// declaredProtocol infers the scheme from a port's appProtocol, or else from its name, its targetPort's name and its number.
+func declaredProtocol(port corev1.ServicePort) string {
+	switch {
+	case table.DeclaresTLS(port):
 		return "https"
-	case "http", "ws", "h2c":
+	case table.HasAppProtocol(port, "http", "ws", "h2c"):
 		return "http"
 	}
 	words := strings.Split(port.Name+"-"+port.TargetPort.StrVal, "-")
@@ -104,8 +86,9 @@ func statedProtocol(port corev1.ServicePort) string {
 	return "http"
 }
 
-// IsTakenOver reports whether an Ingress was served before rules and ports were read as they are now. Format 1 and
-// Tailscale's operator left a finalizer without api.AnnotationServedAs, and the write that adds that also marks the Ingress.
+// IsTakenOver reports whether an Ingress was first served by Tailscale's operator or under our stored format 1, which read rules and
+// ports differently. Both left a finalizer without api.AnnotationServedAs. The write that adds that annotation also sets
+// api.AnnotationTakenOver.
 func IsTakenOver(ingress *networkingv1.Ingress) bool {
 	served := slices.ContainsFunc(ingress.Finalizers, func(name string) bool { return slices.Contains(api.Finalizers(), name) })
 	return ingress.Annotations[api.AnnotationTakenOver] != "" || served && ingress.Annotations[api.AnnotationServedAs] == ""

@@ -17,26 +17,27 @@ import (
 )
 
 const (
-	// The ports of the Pods lie below those that the kernel hands out. Tables share a group's Pods, so each listener needs its own.
+	// Pod ports lie below the kernel's ephemeral range. Several tables share a group's Pods, so each listener needs its own port.
 	firstPodPort, podPorts = 20000, 10000
-	// maxRecords bounds the Service addresses that one object takes. Each name has a Service, whose age is that of the claim.
+	// maxRecords limits the cluster IPs that one object uses. Each DNS name has its own Service, because the oldest Service for a name
+	// wins it.
 	maxRecords = 64
 	maxPorts   = 64
 )
 
-// IsService tells the Services of a table from a parent's others.
+// IsService reports whether a Service is one through which Pods reach a table.
 func IsService(service *corev1.Service) bool {
 	return service.Labels[api.LabelServiceType] == api.ServiceTypeInCluster
 }
 
 // Servers are the proxies that serve a table now.
 type Servers struct {
-	// Selector is nil if there are none. Names are those that they serve it under in the tailnet.
+	// Selector matches their Pods, and is nil if there are none. Names are the table's DNS names in the tailnet.
 	Selector map[string]string
 	Names    []string
 }
 
-func portOf(listener proxyconfig.Listener) corev1.ServicePort {
+func servicePort(listener proxyconfig.Listener) corev1.ServicePort {
 	port := corev1.ServicePort{Port: int32(listener.Port), Protocol: corev1.ProtocolTCP, TargetPort: intstr.FromInt32(int32(listener.PodPort))}
 	if listener.Protocol == proxyconfig.UDP {
 		port.Protocol = corev1.ProtocolUDP
@@ -45,12 +46,13 @@ func portOf(listener proxyconfig.Listener) corev1.ServicePort {
 	return port
 }
 
-// assignPodPorts keeps those that the table has. The search for a new one begins at a hash, so that two shards rarely pick the same.
+// assignPodPorts gives each listener a Pod port, and keeps the stored ones. The search for a free port starts at a hash, so that two
+// shards rarely pick the same.
 func assignPodPorts(parent api.Ref, in Inputs, web *proxyconfig.Web) map[string]uint16 {
 	stored, assigned := SummaryOf(in.Secret).PodPorts, map[string]uint16{}
 	used := sets.New(slices.Collect(maps.Values(stored))...)
 	for i, listener := range web.Listeners {
-		key := fmt.Sprint(listener.Port, "/", portOf(listener).Protocol)
+		key := fmt.Sprint(listener.Port, "/", servicePort(listener).Protocol)
 		if kept := stored[key]; kept != 0 && !in.TakenPort(kept) {
 			assigned[key] = kept
 		}
@@ -66,14 +68,14 @@ func assignPodPorts(parent api.Ref, in Inputs, web *proxyconfig.Web) map[string]
 	return assigned
 }
 
-func (p *Plan) publish(parent *workload.Inputs, in Inputs, web *proxyconfig.Web, servers Servers) {
+func (p *Plan) addServices(parent *workload.Inputs, in Inputs, web *proxyconfig.Web, servers Servers) {
 	var ports []corev1.ServicePort
 	hosts := sets.New[string]()
 	for _, listener := range web.Listeners {
 		if hosts.Insert(listener.Host); listener.PodPort == 0 {
 			p.Notes = []string{fmt.Sprintf("Pods can reach only %d of the ports", maxPorts)}
-		} else if !slices.Contains(ports, portOf(listener)) {
-			ports = append(ports, portOf(listener))
+		} else if !slices.Contains(ports, servicePort(listener)) {
+			ports = append(ports, servicePort(listener))
 		}
 	}
 	for _, route := range web.Routes {
@@ -84,14 +86,14 @@ func (p *Plan) publish(parent *workload.Inputs, in Inputs, web *proxyconfig.Web,
 	if servers.Selector == nil || ports == nil {
 		return
 	}
-	own := p.publishable(sets.List(hosts.Delete("", proxyconfig.OwnName).Delete(servers.Names...)), in)
+	ownDomains := p.recordNames(sets.List(hosts.Delete("", proxyconfig.TailnetName).Delete(servers.Names...)), in)
 	serviceName := func(host string) string { return parent.Parent.ChildName() + "-" + api.Digest([]byte(host))[:8] }
-	room := maxRecords - len(p.RemoveServices)
-	var surplus []string
-	for _, host := range slices.Concat(servers.Names, own) {
+	recordsLeft := maxRecords - len(p.RemoveServices)
+	var overLimit []string
+	for _, host := range slices.Concat(servers.Names, ownDomains) {
 		if parent.Service(serviceName(host)) == nil {
-			if room--; room < 0 && !slices.Contains(servers.Names, host) {
-				surplus = append(surplus, host)
+			if recordsLeft--; recordsLeft < 0 && !slices.Contains(servers.Names, host) {
+				overLimit = append(overLimit, host)
 				continue
 			}
 		}
@@ -102,14 +104,15 @@ func (p *Plan) publish(parent *workload.Inputs, in Inputs, web *proxyconfig.Web,
 		want.Labels[api.LabelServiceType] = api.ServiceTypeInCluster
 		p.Services = append(p.Services, &workload.ProxyService{Want: want, Record: host})
 	}
-	p.noteUnpublished(surplus, fmt.Sprintf("one object has at most %d records", maxRecords))
+	p.noteNoRecord(overLimit, fmt.Sprintf("one object has at most %d records", maxRecords))
 	p.RemoveServices = slices.DeleteFunc(p.RemoveServices, func(live *corev1.Service) bool {
 		return slices.ContainsFunc(p.Services, func(wanted *workload.ProxyService) bool { return wanted.Want.Name == live.Name })
 	})
 }
 
-// publishable leaves out the names of a tailnet, even under a listed domain: no route may take a machine's.
-func (p *Plan) publishable(hosts []string, in Inputs) (names []string) {
+// recordNames returns the hosts that may get a DNS record. It leaves out tailnet names even under a listed domain, so that no route
+// can take over a machine's name.
+func (p *Plan) recordNames(hosts []string, in Inputs) (names []string) {
 	var wildcards, unlisted []string
 	for _, host := range hosts {
 		switch {
@@ -123,12 +126,12 @@ func (p *Plan) publishable(hosts []string, in Inputs) (names []string) {
 			unlisted = append(unlisted, host)
 		}
 	}
-	p.noteUnpublished(wildcards, "the nameserver has no wildcards; list each name in a route")
-	p.noteUnpublished(unlisted, "an administrator must first list the domain in the DNSConfig's spec.nameserver.domains")
+	p.noteNoRecord(wildcards, "the nameserver has no wildcards; list each name in a route")
+	p.noteNoRecord(unlisted, "an administrator must first list the domain in the DNSConfig's spec.nameserver.domains")
 	return names
 }
 
-func (p *Plan) noteUnpublished(hosts []string, why string) {
+func (p *Plan) noteNoRecord(hosts []string, why string) {
 	if len(hosts) > 0 {
 		p.Notes = append(p.Notes, fmt.Sprintf("Pods get no record for %.300s, because %s", strings.Join(hosts, ", "), why))
 	}
