@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// The keys of stored state that format 2 added. docs/architecture.md describes each format.
+// The keys of stored state that format 2 added. docs/stored-state.md describes each format.
 const (
 	// AnnotationFormat is the format version of a device record or of a group's report. Format 1 has none.
 	AnnotationFormat = "tailbridge/format"

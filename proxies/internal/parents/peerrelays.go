@@ -30,7 +30,7 @@ func (r *Reconciler) peerRelays() parentKind {
 		statefulSet: peerrelay.StatefulSetName,
 		planFor: func(in *parent.Inputs, object *api.PeerRelay) parent.Plan {
 			name := peerrelay.StatefulSetName(object.Name)
-			return peerrelay.Plan(in, object, peerrelay.Surroundings{
+			return peerrelay.Plan(in, object, peerrelay.Inputs{
 				Collision: r.Workloads.Collision(in.Parent, name, name),
 				Addresses: func(host string) []netip.Addr {
 					return hosts.addresses(host, in.Timer, func() { r.queue.Add(in.Parent) })

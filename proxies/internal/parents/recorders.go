@@ -19,7 +19,7 @@ func (r *Reconciler) recorders() parentKind {
 		names:       func(*api.Recorder) (class, group string) { return "", "" },
 		statefulSet: func(name string) string { return name },
 		planFor: func(in *parent.Inputs, object *api.Recorder) parent.Plan {
-			return recorder.Plan(in, object, r.Workloads.Collision(in.Parent, object.Name, recorder.Account(object)))
+			return recorder.Plan(in, object, r.Workloads.Collision(in.Parent, object.Name, recorder.ServiceAccountName(object)))
 		},
 		setStatus: func(ctx context.Context, object *api.Recorder, status parent.Status) (*api.Recorder, []metav1.Condition, error) {
 			written, err := store.EditStatus(ctx, object, func(next *api.Recorder) {

@@ -47,7 +47,7 @@ func ConfigMapName(group *api.ProxyGroup) string {
 func specOf(in *Inputs) (*workload.Spec, plan.Status) {
 	group, ref, name := in.Group, in.Parent, StatefulSetName(in.Parent.Name)
 	spec := &workload.Spec{
-		Spec:     pod.Spec{Kind: podKinds[group.Spec.Type], Parent: ref, Name: name, Selector: ref.Labels(), Account: name, Class: in.Class.Object},
+		Spec:     pod.Spec{Kind: podKinds[group.Spec.Type], Parent: ref, Name: name, Selector: ref.Labels(), ServiceAccount: name, Class: in.Class.Object},
 		Owners:   []metav1.OwnerReference{*metav1.NewControllerRef(group, api.GroupVersion.WithKind("ProxyGroup"))},
 		Replicas: group.ReplicaCount(), Tags: group.Spec.Tags, Reclaim: api.ReclaimsHostname(group),
 		Restoring: in.Settings.Restoring(ref, group, in.Timer),
@@ -57,7 +57,7 @@ func specOf(in *Inputs) (*workload.Spec, plan.Status) {
 		Render: func(_ int, settings device.Config) device.Files { return settings.ForGroup() },
 	}
 	if apiserver.Impersonates(group) {
-		spec.Account = apiserver.ImpersonatingServiceAccount
+		spec.ServiceAccount = apiserver.ImpersonatingServiceAccount
 	}
 	var losses workload.Losses
 	changesRuntime := len(in.StatefulSets) > 0 && in.AsksForBuiltin(in.StatefulSets[0], spec.Class) != pod.IsBuiltin(in.StatefulSets[0].Spec.Template.Annotations)

@@ -23,7 +23,7 @@ const selectorLabel = "app"
 // While its class cannot be used, a running proxy keeps its Pod template, and still gets changes to the parent's routes.
 func dedicated(in *Inputs, object metav1.Object, spec *workload.Spec, losses workload.Losses, notes ...string) (Plan, func(plan.Outcome) plan.Status) {
 	spec.Name, spec.Selector = identify(in, object.GetUID())
-	spec.Account, spec.Class, spec.Restoring = spec.Name, in.Class.Object, in.Settings.Restoring(in.Parent, object, in.Timer)
+	spec.ServiceAccount, spec.Class, spec.Restoring = spec.Name, in.Class.Object, in.Settings.Restoring(in.Parent, object, in.Timer)
 	set := in.StatefulSet(spec.Name)
 	in.ChooseRuntime(spec, losses)
 	blocked, usable := in.Class.Usable()

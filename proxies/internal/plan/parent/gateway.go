@@ -96,7 +96,7 @@ func (p *gatewayPlanner) describe(status plan.Status) Status {
 }
 
 func (p *gatewayPlanner) dedicated() Plan {
-	spec, secret := single(pod.Ingress, p.Parent, p.gateway, p.intent.Hostname, p.intent.Tags), table.SecretName(p.Parent)
+	spec, secret := singleReplicaSpec(pod.Ingress, p.Parent, p.gateway, p.intent.Hostname, p.intent.Tags), table.SecretName(p.Parent)
 	spec.NeedsBuiltin, spec.Tables, spec.Serves.Device.Table = true, []string{secret}, &proxyconfig.TableRef{Secret: secret, Certify: p.compiled.Certify}
 	out, statusAfter := dedicated(p.Inputs, p.gateway, spec, workload.Losses{}, p.notes...)
 	replicas := out.Workload.State.Replicas

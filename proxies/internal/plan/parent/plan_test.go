@@ -68,7 +68,7 @@ func (s *subject) log() []string {
 		case *api.Recorder:
 			s.last = recorder.Plan(&s.Inputs, object, s.collision)
 		case *api.PeerRelay:
-			s.last = peerrelay.Plan(&s.Inputs, object, peerrelay.Surroundings{Collision: s.collision, Addresses: func(host string) []netip.Addr { return s.hosts[host] }})
+			s.last = peerrelay.Plan(&s.Inputs, object, peerrelay.Inputs{Collision: s.collision, Addresses: func(host string) []netip.Addr { return s.hosts[host] }})
 		default:
 			s.last = parent.Absent(&s.Inputs)
 		}

@@ -26,7 +26,8 @@ import (
 // maxRoutes keeps a Connector's config far below the size limit of a Secret.
 const maxRoutes = 10000
 
-func single(kind pod.Kind, parent api.Ref, object metav1.Object, hostname string, tags []string) *workload.Spec {
+// singleReplicaSpec describes a proxy with one replica, which has the given host name and tags.
+func singleReplicaSpec(kind pod.Kind, parent api.Ref, object metav1.Object, hostname string, tags []string) *workload.Spec {
 	return &workload.Spec{
 		Spec:     pod.Spec{Kind: kind, Parent: parent},
 		Replicas: 1, Tags: tags, Reclaim: api.ReclaimsHostname(object),
@@ -37,7 +38,7 @@ func single(kind pod.Kind, parent api.Ref, object metav1.Object, hostname string
 
 // serviceSpec describes the proxy of an exposed or an egress Service.
 func serviceSpec(service *corev1.Service, intent api.ServiceIntent) *workload.Spec {
-	spec := single(pod.Expose, api.RefTo(api.KindService, service), service, intent.Hostname, intent.Tags)
+	spec := singleReplicaSpec(pod.Expose, api.RefTo(api.KindService, service), service, intent.Hostname, intent.Tags)
 	if intent.Role == api.RoleEgress {
 		spec.Kind = pod.Egress
 	}
@@ -74,7 +75,7 @@ func connectorLosses(asked api.ConnectorSpec) (losses workload.Losses) {
 
 // ingressSpec describes the proxy of an Ingress.
 func ingressSpec(ingress *networkingv1.Ingress, intent api.IngressIntent, routes serve.Routes, fqdn string) *workload.Spec {
-	spec := single(pod.Ingress, api.RefTo(api.KindIngress, ingress), ingress, intent.Hostname, intent.Tags)
+	spec := singleReplicaSpec(pod.Ingress, api.RefTo(api.KindIngress, ingress), ingress, intent.Hostname, intent.Tags)
 	if intent.ForwardClusterTraffic {
 		spec.Kind = pod.ForwardingIngress
 	}
@@ -95,7 +96,7 @@ func ingressSpec(ingress *networkingv1.Ingress, intent api.IngressIntent, routes
 func connectorSpec(connector *api.Connector) (*workload.Spec, error) {
 	asked := connector.Spec
 	hostname := cmp.Or(asked.Hostname, api.DefaultHostname(connector.Name, "connector"))
-	spec := single(pod.Connector, api.RefTo(api.KindConnector, connector), connector, hostname, asked.Tags)
+	spec := singleReplicaSpec(pod.Connector, api.RefTo(api.KindConnector, connector), connector, hostname, asked.Tags)
 	if spec.Replicas = int(ptr.Deref(asked.Replicas, 1)); spec.Replicas > workload.MaxReplicas {
 		return nil, fmt.Errorf("spec.replicas: %d is above the limit of %d", spec.Replicas, workload.MaxReplicas)
 	}

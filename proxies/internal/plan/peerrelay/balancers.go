@@ -80,13 +80,13 @@ func overruled(relay *api.PeerRelay) (notes []string) {
 }
 
 // endpointsOf returns the addresses of a replica's load balancer, which may be nil. While there are none, the replica keeps those that it has.
-func endpointsOf(balancer *corev1.Service, replica device.Replica, around Surroundings) (endpoints []netip.AddrPort) {
+func endpointsOf(balancer *corev1.Service, replica device.Replica, relayIn Inputs) (endpoints []netip.AddrPort) {
 	var given, resolved []netip.Addr
 	for _, entry := range cmp.Or(balancer, &corev1.Service{}).Status.LoadBalancer.Ingress {
 		if address, err := netip.ParseAddr(entry.IP); err == nil {
 			given = append(given, address)
 		} else if entry.Hostname != "" {
-			resolved = append(resolved, around.Addresses(entry.Hostname)...)
+			resolved = append(resolved, relayIn.Addresses(entry.Hostname)...)
 		}
 	}
 	if len(given) == 0 {

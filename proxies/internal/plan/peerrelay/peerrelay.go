@@ -30,8 +30,8 @@ var reasons = plan.Reasons{
 // StatefulSetName also names a PeerRelay's ServiceAccount and Role.
 func StatefulSetName(relay string) string { return "peerrelay-" + relay }
 
-// Surroundings are what a PeerRelay's plan needs besides a parent's inputs.
-type Surroundings struct {
+// Inputs are what a PeerRelay's plan needs besides a parent's inputs.
+type Inputs struct {
 	// Collision says that another object has the name of its StatefulSet, Role or ServiceAccount.
 	Collision error
 	// Addresses returns the addresses that a load balancer's host name last resolved to.
@@ -39,10 +39,10 @@ type Surroundings struct {
 }
 
 // Plan plans for a PeerRelay.
-func Plan(in *parent.Inputs, relay *api.PeerRelay, around Surroundings) parent.Plan {
+func Plan(in *parent.Inputs, relay *api.PeerRelay, relayIn Inputs) parent.Plan {
 	name := StatefulSetName(relay.Name)
 	spec := &workload.Spec{
-		Spec:     pod.Spec{Kind: pod.PeerRelay, Parent: in.Parent, Name: name, Selector: in.Parent.Labels(), Account: name, Class: in.Class.Object},
+		Spec:     pod.Spec{Kind: pod.PeerRelay, Parent: in.Parent, Name: name, Selector: in.Parent.Labels(), ServiceAccount: name, Class: in.Class.Object},
 		Replicas: int(ptr.Deref(relay.Spec.Replicas, 1)), Tags: relay.Spec.Tags,
 		Hostname: func(ordinal int) string {
 			return api.LabelValue(pod.ReplicaName(cmp.Or(relay.Spec.HostnamePrefix, relay.Name), ordinal))
@@ -51,16 +51,16 @@ func Plan(in *parent.Inputs, relay *api.PeerRelay, around Surroundings) parent.P
 	in.ChooseRuntime(spec, workload.Losses{})
 	spec.Render = func(ordinal int, settings device.Config) device.Files {
 		replica := in.Wanted(spec)[ordinal]
-		settings.RelayServerStaticEndpoints = endpointsOf(in.Service(replica.Name), replica, around)
+		settings.RelayServerStaticEndpoints = endpointsOf(in.Service(replica.Name), replica, relayIn)
 		return settings.ForRelay(replica, port)
 	}
 	return parent.Replicas(in, parent.Resource{
 		Object: relay, Condition: api.ConditionPeerRelayReady, Reasons: reasons, Unavailable: api.ReasonTailnetUnavailable,
-		Spec: spec, Invalid: check(relay, spec), Collision: around.Collision, Notes: append(unapplied.Resource(relay), overruled(relay)...),
+		Spec: spec, Invalid: check(relay, spec), Collision: relayIn.Collision, Notes: append(unapplied.Resource(relay), overruled(relay)...),
 		Complete: func(proxies *workload.Plan) func(*plan.Status, *parent.Status) {
 			planBalancers(in, relay, spec, proxies)
 			return func(status *plan.Status, fields *parent.Status) {
-				fields.PeerRelay = describe(in, proxies.State, around, status)
+				fields.PeerRelay = describe(in, proxies.State, relayIn, status)
 			}
 		},
 	})
@@ -84,14 +84,14 @@ func check(relay *api.PeerRelay, spec *workload.Spec) plan.Status {
 }
 
 // describe returns the endpoints that the replicas advertise. It makes the status pending while a load balancer has no address.
-func describe(in *parent.Inputs, state workload.State, around Surroundings, status *plan.Status) *api.PeerRelayStatus {
+func describe(in *parent.Inputs, state workload.State, relayIn Inputs, status *plan.Status) *api.PeerRelayStatus {
 	out := &api.PeerRelayStatus{}
 	for _, replica := range state.Replicas {
 		balancer, advertised := in.Service(replica.Name), replica.Configured().RelayServerStaticEndpoints
 		for _, endpoint := range advertised {
 			out.Endpoints = append(out.Endpoints, api.PeerRelayEndpoint{Replica: int32(replica.Ordinal), Address: endpoint.Addr().String(), Port: port})
 		}
-		lacksAddress := balancer == nil || len(balancer.Status.LoadBalancer.Ingress) == 0 || len(endpointsOf(balancer, replica, around)) == 0
+		lacksAddress := balancer == nil || len(balancer.Status.LoadBalancer.Ingress) == 0 || len(endpointsOf(balancer, replica, relayIn)) == 0
 		if lacksAddress && (status.State == plan.Ready || status.State == plan.Pending && status.Reason == "") {
 			status.State, status.Reason = plan.Pending, api.ReasonEndpointsPending
 			status.Message = "waiting for the load balancer of Service " + in.Settings.Namespace + "/" + replica.Name + " to get an address; if this lasts, see that Service's events"

@@ -48,12 +48,12 @@ const (
 
 // Spec is what one proxy's template depends on.
 type Spec struct {
-	Kind     Kind
-	Parent   api.Ref
-	Name     string // of the StatefulSet
-	Selector map[string]string
-	Account  string
-	Class    *api.ProxyClass
+	Kind           Kind
+	Parent         api.Ref
+	Name           string // of the StatefulSet
+	Selector       map[string]string
+	ServiceAccount string
+	Class          *api.ProxyClass
 
 	// Builtin runs the operator's own image in place of Tailscale's.
 	Builtin bool
@@ -87,7 +87,7 @@ func Template(spec Spec, settings *plan.Settings, replicas, listenPort int) core
 	template := corev1.PodTemplateSpec{
 		ObjectMeta: spec.Parent.Child("", ""),
 		Spec: corev1.PodSpec{
-			ServiceAccountName: spec.Account,
+			ServiceAccountName: spec.ServiceAccount,
 			PriorityClassName:  settings.PriorityClass,
 			// The operator's namespace has a Service for each proxy, and each would add variables.
 			EnableServiceLinks:            new(false),

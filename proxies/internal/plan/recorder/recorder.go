@@ -33,8 +33,8 @@ var reasons = plan.Reasons{
 	plan.Invalid: api.ReasonRecorderInvalid, plan.Failed: api.ReasonRecorderCreationFailed,
 }
 
-// Account names a Recorder's ServiceAccount.
-func Account(recorder *api.Recorder) string {
+// ServiceAccountName names a Recorder's ServiceAccount.
+func ServiceAccountName(recorder *api.Recorder) string {
 	return cmp.Or(recorder.Spec.StatefulSet.Pod.ServiceAccount.Name, recorder.Name)
 }
 
@@ -64,7 +64,7 @@ func specOf(in *parent.Inputs, recorder *api.Recorder) *workload.Spec {
 	asked := recorder.Spec
 	spec := &workload.Spec{
 		Spec: pod.Spec{
-			Kind: pod.Recorder, Parent: in.Parent, Name: recorder.Name, Selector: selectorOf(in, recorder.Name), Account: Account(recorder),
+			Kind: pod.Recorder, Parent: in.Parent, Name: recorder.Name, Selector: selectorOf(in, recorder.Name), ServiceAccount: ServiceAccountName(recorder),
 			Class: &api.ProxyClass{Spec: api.ProxyClassSpec{StatefulSet: &api.ClassStatefulSet{Labels: asked.StatefulSet.Labels, Annotations: asked.StatefulSet.Annotations}}},
 		},
 		Owners:   []metav1.OwnerReference{*metav1.NewControllerRef(recorder, api.GroupVersion.WithKind("Recorder"))},

@@ -42,7 +42,7 @@ func template(spec *workload.Spec, asked *api.RecorderSpec, loginServer string, 
 		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: "/etc/tailscaled/" + replica, ReadOnly: true})
 	}
 	return corev1.PodTemplateSpec{ObjectMeta: meta, Spec: corev1.PodSpec{
-		ServiceAccountName: spec.Account, EnableServiceLinks: new(false), Containers: []corev1.Container{container}, Volumes: volumes,
+		ServiceAccountName: spec.ServiceAccount, EnableServiceLinks: new(false), Containers: []corev1.Container{container}, Volumes: volumes,
 		Affinity: settings.Affinity, Tolerations: settings.Tolerations, NodeSelector: settings.NodeSelector, TopologySpreadConstraints: spec.Spreading(),
 		SecurityContext: settings.SecurityContext, ImagePullSecrets: settings.ImagePullSecrets,
 	}}

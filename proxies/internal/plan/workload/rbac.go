@@ -21,13 +21,13 @@ type RBAC struct {
 }
 
 func planRBAC(in *Inputs, spec *Spec, set StatefulSet, next *SetPlan) *RBAC {
-	accounts := []string{spec.Account}
+	accounts := []string{spec.ServiceAccount}
 	if set.Exists() && (next == nil || next.Template == nil) {
 		accounts[0] = set.Spec.Template.Spec.ServiceAccountName
 	}
 	// An adopted dedicated proxy keeps the shared account of Tailscale's operator until its template changes.
 	changesServiceAccount := spec.Kind.IsGroup() || spec.Own != nil
-	if !changesServiceAccount && accounts[0] != spec.Account {
+	if !changesServiceAccount && accounts[0] != spec.ServiceAccount {
 		return nil
 	}
 	for _, replica := range in.Replicas {
@@ -41,7 +41,7 @@ func planRBAC(in *Inputs, spec *Spec, set StatefulSet, next *SetPlan) *RBAC {
 		RoleBinding: &rbacv1.RoleBinding{ObjectMeta: in.Child(spec, spec.Name), RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: spec.Name}},
 	}
 	if spec.Own != nil {
-		out.ServiceAccount, out.KeepServiceAccounts = &corev1.ServiceAccount{ObjectMeta: in.Child(spec, spec.Account)}, append(slices.Clone(accounts), spec.Account)
+		out.ServiceAccount, out.KeepServiceAccounts = &corev1.ServiceAccount{ObjectMeta: in.Child(spec, spec.ServiceAccount)}, append(slices.Clone(accounts), spec.ServiceAccount)
 		out.ServiceAccount.Annotations = labels.Merge(spec.Own.ServiceAccountAnnotations, out.ServiceAccount.Annotations)
 	} else if slices.Contains(accounts, spec.Name) {
 		out.ServiceAccount = &corev1.ServiceAccount{ObjectMeta: in.Child(spec, spec.Name)}

@@ -36,7 +36,7 @@ func shortHash[T any](value T) string { return api.Digest(plan.Encode(value))[:8
 
 func originsOf(spec *Spec, settings *plan.Settings) origins {
 	out := origins{
-		parent:   shortHash([]string{spec.Kind.App(), spec.Account, spec.TargetName, spec.TargetIP.String(), shortHash(spec.Kind.ServesPods())}),
+		parent:   shortHash([]string{spec.Kind.App(), spec.ServiceAccount, spec.TargetName, spec.TargetIP.String(), shortHash(spec.Kind.ServesPods())}),
 		settings: shortHash([]string{spec.Image(settings), settings.FirewallMode, settings.PriorityClass}),
 		restart:  spec.Restart,
 	}

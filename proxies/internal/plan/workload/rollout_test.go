@@ -46,7 +46,7 @@ func TestWhatWaitsForATurn(t *testing.T) {
 	row("a request to restart", rollout.SourceRestart, noTurn, restartAt("now"))
 	row("a new image for a proxy of the release", rollout.SourceSettings, madeByTheRelease, noTurn, newImage)
 	row("not a change that was undone", "", noTurn, newImage, settle, func(c *connector) { c.Settings.ProxyImage = "tailscale" })
-	row("not an edit of the parent", "replace template", noTurn, func(c *connector) { c.spec.Account = "another" })
+	row("not an edit of the parent", "replace template", noTurn, func(c *connector) { c.spec.ServiceAccount = "another" })
 	row("not scaling", "create-key 2; scale to 3; "+rollout.SourceSettings, noTurn, newImage, replicas(3))
 	row("not a workload without Pods", "replace template", replicas(0), settle, noTurn, newImage)
 	row("the turn for one image does not serve for the next", rollout.SourceSettings, newImage, oneReconcile, noTurn, func(c *connector) { c.Settings.ProxyImage = "newest" })

@@ -32,7 +32,7 @@ type connector struct {
 func created() *connector {
 	c := &connector{Inputs: plantest.Inputs(api.Ref{Kind: api.KindConnector, Name: "router"})}
 	c.spec = workload.Spec{
-		Spec:     pod.Spec{Kind: pod.Connector, Parent: c.Parent, Name: "router", Account: "router"},
+		Spec:     pod.Spec{Kind: pod.Connector, Parent: c.Parent, Name: "router", ServiceAccount: "router"},
 		Replicas: 2, Hostname: func(ordinal int) string { return pod.ReplicaName("router", ordinal) },
 		Render: func(_ int, settings device.Config) device.Files { return settings.ForDedicated(nil, false) },
 	}
