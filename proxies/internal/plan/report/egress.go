@@ -8,8 +8,8 @@ import (
 	"github.com/tailbridge/tailbridge/api"
 )
 
-// EgressHash identifies the target and ports of an egress Service. A group reports on a healthy
-// one only through its EndpointSlices, which carry this as api.AnnotationInputsHash.
+// EgressHash identifies the target and ports of an egress Service. A healthy egress Service has no entry in the
+// report. Its EndpointSlices carry this hash in api.AnnotationInputsHash instead, to show that they are up to date.
 func EgressHash(service *corev1.Service, intent api.ServiceIntent) string {
 	text := fmt.Appendln(nil, intent.TargetIP, intent.TargetName)
 	for _, port := range service.Spec.Ports {

@@ -1,7 +1,11 @@
 package report
 
 import (
+	"bytes"
+	"encoding/json"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -10,6 +14,7 @@ import (
 
 	"github.com/tailbridge/tailbridge/api"
 	"github.com/tailbridge/tailbridge/proxies/internal/plan"
+	"github.com/tailbridge/tailbridge/proxies/internal/plan/remote"
 )
 
 func TestAReportFitsInAConfigMapHoweverManyMembersAreRefused(t *testing.T) {
@@ -36,6 +41,29 @@ func TestTheStoredForm(t *testing.T) {
 		`"names":{"wiki":{"member":"ingress/shop/wiki","fqdn":"wiki.example.ts.net","addresses":["100.100.0.1"]}}}`
 	if got := ConfigMapName("pool") + " " + string(plan.Encode(report)); got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+// `tailbridge status` cannot import this package, so deploy/internal/table decodes reports with its own struct.
+// Its test reads the same file, whose name is the report's key in the ConfigMap.
+func TestTheFormThatStatusReads(t *testing.T) {
+	stored, err := os.ReadFile(filepath.Join("testdata", Key))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var want bytes.Buffer
+	if err := json.Compact(&want, stored); err != nil {
+		t.Fatal(err)
+	}
+	report := Report{
+		Members: map[string]Member{"svc/shop/wiki": {State: plan.Ready, Name: "wiki", HTTPS: true}},
+		Names: map[string]Name{
+			"blog": {Member: "svc/shop/blog", FQDN: "blog.example.ts.net", Addresses: []netip.Addr{netip.MustParseAddr("100.100.0.2")}, Releasing: remote.ParentDeleted},
+			"wiki": {Member: "svc/shop/wiki", FQDN: "wiki.example.ts.net", Addresses: []netip.Addr{netip.MustParseAddr("100.100.0.1")}},
+		},
+	}
+	if got := plan.Encode(report); string(got) != want.String() {
+		t.Errorf("got %s, want %s", got, &want)
 	}
 }
 
