@@ -26,11 +26,12 @@ import (
 
 const (
 	parallelWrites = 8
-	// memberRetry paces the attempts to make a member's objects that the API server refused.
+	// memberRetry is the delay before a member is tried again, after a write or a read for it has failed.
 	memberRetry = 15 * time.Second
 )
 
-// apply makes a plan's writes, those that move traffic first. A failed one stops only those that depend on it.
+// apply makes a plan's writes, beginning with those that move traffic. A failed write stops only the writes that depend
+// on it.
 func (r *Reconciler) apply(ctx context.Context, in *group.Inputs, p *group.Plan) error {
 	current, editErr := r.edit(ctx, in.Group, p.Edit)
 	configErr := r.applyConfig(ctx, in, p)
@@ -51,7 +52,7 @@ func (r *Reconciler) apply(ctx context.Context, in *group.Inputs, p *group.Plan)
 	if p.Disown {
 		errs.Add(r.Workloads.Disown(ctx, in.Parent))
 	}
-	// A conflict over one member must not hold the group's status back.
+	// The group's status is written even if a write for one member met a conflict.
 	return errors.Join(errs.Err(), conflicts, r.writeStatus(ctx, in.Parent, current, p.Status(errs.Outcome())))
 }
 
@@ -60,7 +61,8 @@ func (r *Reconciler) edit(ctx context.Context, live *api.ProxyGroup, edit *group
 		return live, nil
 	}
 	return r.Operator.ProxyGroups.Edit(ctx, live, func(next *api.ProxyGroup) {
-		if subsys.SetFinalizers(next, edit.Finalizers...); edit.ServedAs != "" {
+		subsys.SetFinalizers(next, edit.Finalizers...)
+		if edit.ServedAs != "" {
 			subsys.Annotate(next, api.AnnotationServedAs, edit.ServedAs)
 		}
 	})
@@ -78,7 +80,8 @@ func (r *Reconciler) applyConfig(ctx context.Context, in *group.Inputs, p *group
 	return nil
 }
 
-// applyEgress reports whether the endpoints of every published member are as planned.
+// applyEgress writes the Services and EndpointSlices of an egress group's members and machines. published reports
+// whether the EndpointSlices of all that already get traffic were written.
 func (r *Reconciler) applyEgress(ctx context.Context, in *group.Inputs, p *group.Plan) (conflicts error, published bool) {
 	all := p.Egress.Members
 	var writes errgroup.Group
@@ -86,27 +89,28 @@ func (r *Reconciler) applyEgress(ctx context.Context, in *group.Inputs, p *group
 	serviceErrs, sliceErrs := make([]error, len(all)), make([]error, len(all))
 	for i, children := range all {
 		writes.Go(func() error {
-			if sliceErrs[i] = r.applySlices(ctx, children); children.Service != nil {
+			sliceErrs[i] = r.applySlices(ctx, children)
+			if children.Service != nil {
 				serviceErrs[i] = r.Workloads.ApplyService(ctx, children.Service)
 			}
 			return nil
 		})
 	}
 	_ = writes.Wait()
-	var ofMachines error // one stands for all, since they can be hundreds
+	var machinesErr error // Only one error is kept, because hundreds of machines can fail at once.
 	published = true
 	for i, children := range all {
 		published = published && (sliceErrs[i] == nil || !children.Published)
 		if err := errors.Join(serviceErrs[i], sliceErrs[i]); !children.IsMachine() {
-			conflicts = errors.Join(conflicts, blame(in, p, children.Member, err))
-		} else if err != nil && subsys.Fault(ofMachines) == nil {
-			ofMachines = err
+			conflicts = errors.Join(conflicts, reportWriteError(in, p, children.Member, err))
+		} else if err != nil && subsys.Fault(machinesErr) == nil {
+			machinesErr = err
 		}
 	}
-	if fault := subsys.Fault(ofMachines); fault != nil && p.Egress.Machines != nil {
+	if fault := subsys.Fault(machinesErr); fault != nil && p.Egress.Machines != nil {
 		p.Egress.Machines.Fault = fault.Error()
 	}
-	return errors.Join(conflicts, ofMachines), published
+	return errors.Join(conflicts, machinesErr), published
 }
 
 func (r *Reconciler) applySlices(ctx context.Context, children egress.MemberChildren) (errs error) {
@@ -120,8 +124,9 @@ func (r *Reconciler) applySlices(ctx context.Context, children egress.MemberChil
 	return errs
 }
 
-// blame puts a failed write into the status of the member that it was for, and returns a conflict.
-func blame(in *group.Inputs, p *group.Plan, member api.Ref, err error) (conflict error) {
+// reportWriteError puts a failed write into the status of the member that it was for, and schedules a retry. It returns
+// the error instead if that is only a conflict, or if the write was for the group itself.
+func reportWriteError(in *group.Inputs, p *group.Plan, member api.Ref, err error) (conflict error) {
 	fault := subsys.Fault(err)
 	if fault == nil {
 		return err
@@ -131,10 +136,10 @@ func blame(in *group.Inputs, p *group.Plan, member api.Ref, err error) (conflict
 	case member == in.Parent:
 		return err
 	case isTaken && taken.Owner.Kind != "":
-		status = report.Member{State: plan.Pending, Message: "waiting for its former proxy to let go: " + taken.Error()}
+		status = report.Member{State: plan.Pending, Message: "waiting for its former proxy to be removed: " + taken.Error()}
 	case p.Report.Members[member.String()].Name != "":
 		status = p.Report.Members[member.String()]
-		status.Note = fault.Error() // traffic still flows
+		status.Note = fault.Error() // The member keeps its state, because its traffic still flows.
 	}
 	p.Report.SetMemberStatus(member, status)
 	in.Reached(in.Now.Add(memberRetry))
@@ -144,7 +149,7 @@ func blame(in *group.Inputs, p *group.Plan, member api.Ref, err error) (conflict
 func (r *Reconciler) applyCertificates(ctx context.Context, in *group.Inputs, p *group.Plan) (errs error) {
 	for _, certificate := range p.Names.Certificates {
 		_, err := r.Operator.Secrets.Ensure(ctx, certificate.Want, nil)
-		errs = errors.Join(errs, blame(in, p, certificate.Member, err))
+		errs = errors.Join(errs, reportWriteError(in, p, certificate.Member, err))
 	}
 	return errs
 }
@@ -165,7 +170,8 @@ func (r *Reconciler) deleteUnwanted(ctx context.Context, in *group.Inputs, p *gr
 		errs = append(errs, r.Workloads.RemoveService(ctx, service))
 	}
 	for _, secret := range p.Names.DeleteCertificates {
-		// Tailscale's operator makes a Role for each certificate, and only the Secret leads to it.
+		// Tailscale's operator creates a Role and a RoleBinding for each certificate. They are found by the Secret's
+		// name, so the Secret is deleted last.
 		err := errors.Join(
 			op.RoleBindings.Prune(ctx, in.Parent, func(binding *rbacv1.RoleBinding) bool { return binding.Name != secret.Name }),
 			op.Roles.Prune(ctx, in.Parent, func(role *rbacv1.Role) bool { return role.Name != secret.Name }))
@@ -177,10 +183,11 @@ func (r *Reconciler) deleteUnwanted(ctx context.Context, in *group.Inputs, p *gr
 	return errors.Join(errs...)
 }
 
+// openGates sets the condition of the Pods' readiness gate to true.
 func (r *Reconciler) openGates(ctx context.Context, pods []*corev1.Pod) error {
 	var errs []error
 	for _, planned := range pods {
-		// Its annotation may just have changed.
+		// Read the Pod from the cache again, because this reconcile may just have annotated it.
 		if current, exists := r.Operator.Pods.Get(planned.Namespace, planned.Name); exists && current.UID == planned.UID && !pod.Is(current, pod.Gate) {
 			_, err := r.Operator.Pods.EditStatus(ctx, current, func(next *corev1.Pod) {
 				others := slices.DeleteFunc(next.Status.Conditions, func(condition corev1.PodCondition) bool { return condition.Type == pod.Gate })
@@ -201,11 +208,13 @@ func (r *Reconciler) writeStatus(ctx context.Context, ref api.Ref, live *api.Pro
 	}
 	conditions := workloads.Conditions(status.Conditions)
 	_, err := r.Operator.ProxyGroups.EditStatus(ctx, live, func(next *api.ProxyGroup) {
-		if subsys.SetConditions(&next.Status.Conditions, next.Generation, api.SideConditions(), conditions...); status.SetsDevices {
+		subsys.SetConditions(&next.Status.Conditions, next.Generation, api.SideConditions(), conditions...)
+		if status.SetsDevices {
 			next.Status.Devices, next.Status.URL, next.Status.Machines = status.Devices, status.URL, status.Machines
 		}
 	})
-	// A policy that refuses other writes to the group may refuse its status too. Only an event and the metric can then tell.
+	// An admission policy that refuses other writes to the group may refuse its status too. The failure is then
+	// reported only in an event and in the metric.
 	if err != nil && (status.State != plan.Failed || subsys.Fault(err) == nil) {
 		return err
 	}

@@ -22,17 +22,18 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/workloads"
 )
 
-// gather reads all that a group's plan depends on. It makes no call.
+// gather reads all that a group's plan depends on from the caches. It calls no API.
 func (r *Reconciler) gather(ctx context.Context, ref api.Ref) *group.Inputs {
 	op := r.Operator
 	in := &group.Inputs{Inputs: members.Inputs{Inputs: r.Workloads.Gather(ctx, ref), Groups: map[string]*api.ProxyGroup{}, Reports: r.Reports.All(), Rules: r.Workloads.ServiceRules()}}
-	elsewhere := func(name string) bool { return r.Tailnet.NameOf(api.GroupRef(name)) != in.Tailnet.Name }
-	maps.DeleteFunc(in.Reports, func(name string, _ report.Report) bool { return elsewhere(name) })
+	inOtherTailnet := func(name string) bool { return r.Tailnet.NameOf(api.GroupRef(name)) != in.Tailnet.Name }
+	maps.DeleteFunc(in.Reports, func(name string, _ report.Report) bool { return inOtherTailnet(name) })
 	in.Reports[ref.Name], in.ReportConfigMap = r.Reports.Of(ref.Name)
 	for _, one := range op.ProxyGroups.List() {
 		in.Groups[one.Name] = one
 	}
-	if in.Group = in.Groups[ref.Name]; in.Group != nil {
+	in.Group = in.Groups[ref.Name]
+	if in.Group != nil {
 		in.Class = r.Workloads.Class(group.ClassOf(in.Group, r.Settings))
 	}
 	for _, configMap := range op.ConfigMaps.OwnedBy(ref) {
@@ -45,22 +46,25 @@ func (r *Reconciler) gather(ctx context.Context, ref api.Ref) *group.Inputs {
 			in.Certificates = append(in.Certificates, secret)
 		}
 	}
-	// Kubernetes copies a Service's labels to its own slices, which are not ours.
+	// Skip the EndpointSlices that Kubernetes manages. They look like children because it copies a Service's labels to
+	// them.
 	in.EndpointSlices = slices.DeleteFunc(op.EndpointSlices.OwnedBy(ref), func(slice *discoveryv1.EndpointSlice) bool { return slice.Labels[api.LabelProxyGroup] == "" })
 	_, in.HasIdentity = op.ConfigMaps.Get(op.Namespace, api.IdentityConfigMap)
 	_, in.MayImpersonate = op.ServiceAccounts.Get(op.Namespace, apiserver.ImpersonatingServiceAccount)
-	if since, split := r.splitSince.Load(ref.Name); split {
-		in.SplitSince = since.(time.Time)
+	if since, waiting := r.partlyAppliedSince.Load(ref.Name); waiting {
+		in.PartlyAppliedSince = since.(time.Time)
 	}
-	if r.gatherMembers(&in.Inputs, elsewhere); in.Group != nil && len(in.Group.Spec.Machines) > 0 {
+	r.gatherMembers(&in.Inputs, inOtherTailnet)
+	if in.Group != nil && len(in.Group.Spec.Machines) > 0 {
 		in.Machines = r.gatherMachines(ctx, &in.Inputs)
 	}
 	return in
 }
 
-// gatherMembers leaves out the members of the groups that are elsewhere, in another tailnet.
-func (r *Reconciler) gatherMembers(in *members.Inputs, elsewhere func(group string) bool) {
-	refs, snapshot := r.naming(in.Parent.Name), r.Tenants.Snapshot()
+// gatherMembers finds the objects that name the group or still have children or Tailscale Services in it. For an
+// ingress group, it also finds the members of the other ingress groups in the same tailnet.
+func (r *Reconciler) gatherMembers(in *members.Inputs, inOtherTailnet func(group string) bool) {
+	refs, snapshot := r.objectsNaming(in.Parent.Name), r.Tenants.Snapshot()
 	addParentsOf(refs, in.Services)
 	addParentsOf(refs, in.EndpointSlices)
 	addParentsOf(refs, in.Certificates)
@@ -69,34 +73,35 @@ func (r *Reconciler) gatherMembers(in *members.Inputs, elsewhere func(group stri
 			refs.Insert(ref)
 		}
 	}
-	hosts := in.Group != nil && in.Group.Spec.Type == api.ProxyGroupTypeIngress
+	isIngressGroup := in.Group != nil && in.Group.Spec.Type == api.ProxyGroupTypeIngress
 	for _, ref := range slices.SortedFunc(maps.Keys(refs.Delete(in.Parent)), members.CompareRefs) {
 		m := r.member(ref, snapshot)
-		if m.HasDedicatedProxy = hosts && r.Workloads.HasProxy(ref); hosts && m.Ingress != nil {
+		m.HasDedicatedProxy = isIngressGroup && r.Workloads.HasProxy(ref)
+		if isIngressGroup && m.Ingress != nil {
 			m.Backends = r.Workloads.Backends(m.Ingress)
 		}
-		m.HasReadyEndpoint = hosts && m.Service != nil && r.Workloads.HasReadyEndpoint(m.Service)
+		m.HasReadyEndpoint = isIngressGroup && m.Service != nil && r.Workloads.HasReadyEndpoint(m.Service)
 		in.Members = append(in.Members, m)
 	}
 	for name, other := range in.Groups {
-		if hosts && other != in.Group && other.Spec.Type == api.ProxyGroupTypeIngress && !elsewhere(name) {
-			for ref := range r.naming(name) {
+		if isIngressGroup && other != in.Group && other.Spec.Type == api.ProxyGroupTypeIngress && !inOtherTailnet(name) {
+			for ref := range r.objectsNaming(name) {
 				in.Neighbours = append(in.Neighbours, r.member(ref, snapshot))
 			}
 		}
 	}
 }
 
-// naming returns the objects that name a group.
-func (r *Reconciler) naming(group string) sets.Set[api.Ref] {
+// objectsNaming returns the Services, Ingresses and Gateways that name a group.
+func (r *Reconciler) objectsNaming(group string) sets.Set[api.Ref] {
 	refs := sets.New[api.Ref]()
-	for _, service := range r.servicesOn(group) {
+	for _, service := range r.servicesByGroup(group) {
 		refs.Insert(api.RefTo(api.KindService, service))
 	}
-	for _, ingress := range r.ingressesOn(group) {
+	for _, ingress := range r.ingressesByGroup(group) {
 		refs.Insert(api.RefTo(api.KindIngress, ingress))
 	}
-	for _, gateway := range r.gatewaysOn(group) {
+	for _, gateway := range r.gatewaysByGroup(group) {
 		refs.Insert(api.RefTo(api.KindGateway, gateway))
 	}
 	return refs
@@ -119,7 +124,8 @@ func (r *Reconciler) member(ref api.Ref, snapshot *tenants.Snapshot) members.Mem
 	case ref.Kind == api.KindIngress:
 		m.Ingress, _ = r.Operator.Ingresses.Get(ref.Namespace, ref.Name)
 	case ref.Kind == api.KindGateway:
-		if m.Gateway, _ = r.Operator.Gateways.Get(ref.Namespace, ref.Name); m.Gateway != nil {
+		m.Gateway, _ = r.Operator.Gateways.Get(ref.Namespace, ref.Name)
+		if m.Gateway != nil {
 			m.GatewayClass, _ = r.Operator.GatewayClasses.Get("", string(m.Gateway.Spec.GatewayClassName))
 			m.Table = r.Workloads.Table(ref)
 		}
@@ -128,7 +134,8 @@ func (r *Reconciler) member(ref api.Ref, snapshot *tenants.Snapshot) members.Mem
 	return m
 }
 
-// addEvidence adds all that a plan's withdrawals rest on.
+// addEvidence makes the refresher read again every object whose stale copy could have caused the plan to withdraw or
+// restart something.
 func (r *Reconciler) addEvidence(refresher *workloads.Refresher, in *group.Inputs, p group.Plan) {
 	op, withdrawn := r.Operator, p.Withdrawals
 	if !p.Disrupts && len(withdrawn.Members)+len(withdrawn.Replicas) == 0 {
@@ -167,20 +174,22 @@ func (r *Reconciler) addEvidence(refresher *workloads.Refresher, in *group.Input
 func (r *Reconciler) addMemberEvidence(refresher *workloads.Refresher, in *group.Inputs, ref api.Ref) {
 	op, m := r.Operator, in.Find(ref)
 	if m.Object() != nil && m.Object().GetDeletionTimestamp() != nil {
-		return // that is never undone
+		return // A deletion cannot be undone, so the cache cannot be wrong about it.
 	}
 	r.Tenants.AddEvidence(refresher, m.Tenancy)
 	if m.Object() != nil && api.GroupOf(m.Object()) != in.Parent.Name {
 		refresher.Member(ref, api.GroupRef(api.GroupOf(m.Object())))
 	}
-	if refresher.Member(ref); m.Service == nil {
+	refresher.Member(ref)
+	if m.Service == nil {
 		return
 	}
 	if in.Group.Spec.Type == api.ProxyGroupTypeEgress {
 		workloads.RefreshIfPossible(refresher, op.Services, op.Namespace, ref.ChildName())
 	} else if !m.HasReadyEndpoint {
 		refresher.Add("endpoints of "+ref.String(), func(ctx context.Context) error {
-			// The watch's word stands if they cannot be read, since a Service with no endpoint serves nothing.
+			// If the EndpointSlices cannot be read, trust the cache: a Service without a ready endpoint serves nothing
+			// anyway.
 			listed, err := op.Client.DiscoveryV1().EndpointSlices(ref.Namespace).List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + ref.Name})
 			for i := 0; err == nil && i < len(listed.Items); i++ {
 				err = op.EndpointSlices.Refresh(ctx, ref.Namespace, listed.Items[i].Name)

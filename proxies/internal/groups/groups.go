@@ -1,4 +1,4 @@
-// Package groups is the "groups" subsystem. It gathers the inputs of a ProxyGroup's plan, and applies that.
+// Package groups is the "groups" subsystem. It gathers the inputs of a ProxyGroup's plan, and applies that plan.
 package groups
 
 import (
@@ -20,7 +20,7 @@ import (
 	"github.com/tailbridge/tailbridge/subsys"
 )
 
-// Reconciler has what the subsystem needs.
+// Reconciler reconciles ProxyGroups.
 type Reconciler struct {
 	Operator  *subsys.Operator
 	Settings  *plan.Settings
@@ -29,17 +29,15 @@ type Reconciler struct {
 	Reports   *reports.Store
 	Tenants   *tenants.Evaluator
 
-	// calls is apart from queue, so that no call to Tailscale delays a failover.
+	// Calls to Tailscale have their own queue, so that they never delay a failover.
 	queue, calls *subsys.Queue
 	collector    *workloads.Collector
-	// These find the objects that name a group.
-	servicesOn  func(group string) []*corev1.Service
-	ingressesOn func(group string) []*networkingv1.Ingress
-	gatewaysOn  func(group string) []*gatewayv1.Gateway
-	// claimants finds the Services that claim a DNS name.
-	claimants func(name string) []*corev1.Service
-	// splitSince holds each group's group.Inputs.SplitSince, by name.
-	splitSince sync.Map
+	// These indexes find the objects that name a group.
+	servicesByGroup  func(group string) []*corev1.Service
+	ingressesByGroup func(group string) []*networkingv1.Ingress
+	gatewaysByGroup  func(group string) []*gatewayv1.Gateway
+	// partlyAppliedSince maps a group's name to its group.Inputs.PartlyAppliedSince.
+	partlyAppliedSince sync.Map
 }
 
 // Register adds the subsystem to the operator, and returns its queue.
@@ -58,11 +56,12 @@ func (r *Reconciler) reconcile(ctx context.Context, ref api.Ref) error {
 		return err
 	}
 	err = r.apply(ctx, in, &p)
-	if p.Egress.SplitSince.IsZero() {
-		r.splitSince.Delete(ref.Name)
+	if p.Egress.PartlyAppliedSince.IsZero() {
+		r.partlyAppliedSince.Delete(ref.Name)
 	} else {
-		// The wait begins now. The writes may have taken seconds, and the last of them have the kubelet refresh the replicas' config.
-		r.splitSince.LoadOrStore(ref.Name, time.Now())
+		// Start the wait now, and not at the time of the plan. The writes may have taken seconds, and only the last of
+		// them make the kubelet refresh the replicas' config.
+		r.partlyAppliedSince.LoadOrStore(ref.Name, time.Now())
 	}
 	if len(in.Calls) > 0 {
 		r.calls.Add(ref)
@@ -75,26 +74,28 @@ func (r *Reconciler) reconcile(ctx context.Context, ref api.Ref) error {
 	return err
 }
 
-// call makes a plan's calls to Tailscale, and has the group reconciled with the answers. It plans
-// for itself, since the group may have changed while it waited.
+// call makes a plan's calls to Tailscale, and enqueues the group to be reconciled with the answers. It makes a new
+// plan, because the group may have changed while it was queued.
 func (r *Reconciler) call(ctx context.Context, ref api.Ref) error {
 	in := r.gather(ctx, ref)
-	group.New(in) // only its calls matter here
+	group.New(in) // Planning adds the calls to in.Calls. The rest of the plan is not needed.
 	if len(in.Calls) == 0 {
 		return nil
 	}
 	err := r.Tailnet.Run(ctx, ref, in.Requests)
-	// After a conflict alone there is no new answer, and this queue's own retry is paced.
+	// If the only call met a conflict, there is no new answer to reconcile with, and this queue retries with a backoff.
 	if err == nil || subsys.Fault(err) != nil || len(in.Calls) > 1 {
 		r.queue.Add(ref)
 	}
 	return err
 }
 
-// freshPlan plans from the caches, and again from the API server's own view of whatever the plan would take away.
+// freshPlan plans from the caches. If the plan would withdraw something, it reads the objects concerned from the API
+// server and plans again.
 func (r *Reconciler) freshPlan(ctx context.Context, ref api.Ref) (*group.Inputs, group.Plan, error) {
 	refresher := r.Workloads.NewRefresher()
-	// Members keep leaving in a burst, which must not keep a plan from being applied.
+	// While many members are being deleted, each new plan withdraws another one. This limit makes sure that a plan is
+	// applied.
 	const maxRefreshes = 4
 	for refreshes := 0; ; refreshes++ {
 		in := r.gather(ctx, ref)

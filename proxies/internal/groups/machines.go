@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/netip"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -12,19 +11,19 @@ import (
 	"github.com/tailbridge/tailbridge/api"
 	"github.com/tailbridge/tailbridge/proxies/internal/plan/egress"
 	"github.com/tailbridge/tailbridge/proxies/internal/plan/members"
-	"github.com/tailbridge/tailbridge/proxies/internal/plan/parent"
 )
 
-// gatherMachines is for a group that has spec.machines.
+// gatherMachines reads the inputs that only a group with spec.machines needs.
 func (r *Reconciler) gatherMachines(ctx context.Context, in *members.Inputs) members.Machines {
-	out := members.Machines{Machines: r.Tailnet.Machines(ctx, in.Parent), Outclaimed: sets.New[string]()}
+	out := members.Machines{Machines: r.Tailnet.Machines(ctx, in.Parent), NameClaimed: sets.New[string]()}
 	for _, service := range in.Services {
-		if slices.ContainsFunc(r.claimants(egress.MachineOf(service).Name), func(other *corev1.Service) bool { return api.OlderClaim(other, service) }) {
-			out.Outclaimed.Insert(service.Name)
+		if slices.ContainsFunc(r.Workloads.Claimants(egress.MachineOf(service).Name), func(other *corev1.Service) bool { return api.OlderClaim(other, service) }) {
+			out.NameClaimed.Insert(service.Name)
 		}
 	}
 	if ranges := r.serviceRanges(); len(ranges) > 0 {
-		// Other groups may be taking addresses at the same moment.
+		// Divide the free addresses among the groups that select machines, because they may all be creating Services at
+		// once.
 		sharing := 0
 		for _, group := range in.Groups {
 			sharing += min(len(group.Spec.Machines), 1)
@@ -48,7 +47,8 @@ func (r *Reconciler) serviceRanges() (ranges []netip.Prefix) {
 	return ranges
 }
 
-// usedAddresses reads the Services too, whose cache has our own writes at once.
+// usedAddresses returns the cluster IPs that are in use. It reads the Services as well as the IPAddresses, because only
+// the cache of Services shows the operator's own writes at once.
 func (r *Reconciler) usedAddresses() sets.Set[netip.Addr] {
 	used := sets.New[netip.Addr]()
 	add := func(text string) {
@@ -67,17 +67,10 @@ func (r *Reconciler) usedAddresses() sets.Set[netip.Addr] {
 	return used
 }
 
-// watchClaims enqueues the groups whose machine has the name that another Service claims, or has stopped claiming.
+// watchClaims enqueues a group when a Service changes that claims the DNS name of one of the group's machines.
 func (r *Reconciler) watchClaims() {
-	recordOf := func(service *corev1.Service) string {
-		if service.Namespace != r.Operator.Namespace || !api.IsManaged(service) {
-			return ""
-		}
-		return parent.RecordOf(service)
-	}
-	r.claimants = r.Operator.Services.Index("claims", func(service *corev1.Service) []string { return strings.Fields(recordOf(service)) })
 	r.Operator.Services.OnEach(func(changed *corev1.Service) {
-		for _, other := range r.claimants(recordOf(changed)) {
+		for _, other := range r.Workloads.Claimants(r.Workloads.ClaimedName(changed)) {
 			if other.Labels[api.LabelMachine] != "" {
 				r.queue.AddOwnerOf(other, api.KindProxyGroup)
 			}

@@ -41,13 +41,13 @@ func (r *Reconciler) enqueueAll() {
 	}
 }
 
-// enqueueFor enqueues the group that a member names, and those that have something of it. Ingress
-// groups share one set of host names, so a member of one concerns them all.
+// enqueueFor enqueues the group that a member names, and the groups that still have a child or a Tailscale Service for
+// it. Ingress groups share one set of host names, so a member of one enqueues them all.
 func (r *Reconciler) enqueueFor(kind api.Kind, member metav1.Object) {
 	op, ref := r.Operator, api.RefTo(kind, member)
 	r.enqueue(api.GroupOf(member))
-	for _, group := range r.Reports.HoldingFor(ref) {
-		r.queue.Add(api.GroupRef(group)) // which need not exist
+	for _, group := range r.Reports.GroupsWithNameFor(ref) {
+		r.queue.Add(api.GroupRef(group)) // The report may have outlived its group.
 	}
 	for _, service := range op.Services.ChildrenOf(ref) {
 		r.enqueue(service.Labels[api.LabelProxyGroup])
@@ -61,6 +61,14 @@ func (r *Reconciler) enqueueFor(kind api.Kind, member metav1.Object) {
 	}
 }
 
+// enqueueGroupOfParent enqueues the group that a child's parent names.
+func (r *Reconciler) enqueueGroupOfParent(child metav1.Object) {
+	ref, _ := api.ParentOf(child)
+	if member, exists := r.Operator.Parent(ref); exists {
+		r.enqueue(api.GroupOf(member))
+	}
+}
+
 func (r *Reconciler) watch() {
 	op := r.Operator
 	workloads.FollowParents(r.Workloads, api.KindProxyGroup, op.ProxyGroups)
@@ -71,7 +79,8 @@ func (r *Reconciler) watch() {
 	r.Tenants.OnChange(func(ref api.Ref, member metav1.Object) { r.enqueueFor(ref.Kind, member) })
 	op.ProxyGroups.OnChange(func(before, after *api.ProxyGroup) {
 		r.queue.Add(api.GroupRef(cmp.Or(after, before).Name))
-		// Members that name it can now move to it, or have lost their claim to a name.
+		// Members of other groups may now be able to move to this one, or this one's members may have lost their claims
+		// to host names.
 		if before == nil || after == nil || before.Generation != after.Generation {
 			r.enqueueAll()
 		}
@@ -84,8 +93,8 @@ func (r *Reconciler) watch() {
 			}
 		}
 	})
-	op.ServiceAccounts.OnEach(func(account *corev1.ServiceAccount) {
-		if account.Name == apiserver.ImpersonatingServiceAccount {
+	op.ServiceAccounts.OnEach(func(serviceAccount *corev1.ServiceAccount) {
+		if serviceAccount.Name == apiserver.ImpersonatingServiceAccount {
 			r.enqueueAll()
 		}
 	})
@@ -98,18 +107,18 @@ func (r *Reconciler) watch() {
 
 func (r *Reconciler) watchMembers() {
 	op := r.Operator
-	r.servicesOn = op.Services.Index("group", func(service *corev1.Service) []string {
+	r.servicesByGroup = op.Services.Index("group", func(service *corev1.Service) []string {
 		if !op.Serves(service.Namespace) || api.IsManaged(service) {
 			return nil
 		}
 		return strings.Fields(api.GroupOf(service))
 	})
-	r.ingressesOn = op.Ingresses.Index("group", func(ingress *networkingv1.Ingress) []string { return strings.Fields(api.GroupOf(ingress)) })
+	r.ingressesByGroup = op.Ingresses.Index("group", func(ingress *networkingv1.Ingress) []string { return strings.Fields(api.GroupOf(ingress)) })
 
 	op.Ingresses.OnEach(func(ingress *networkingv1.Ingress) { r.enqueueFor(api.KindIngress, ingress) })
 	r.watchGateways()
 	op.Services.OnChange(func(before, after *corev1.Service) {
-		if before != nil && after != nil && asksTheSame(before, after) {
+		if before != nil && after != nil && sameRequest(before, after) {
 			return
 		}
 		for _, service := range []*corev1.Service{before, after} {
@@ -122,7 +131,8 @@ func (r *Reconciler) watchMembers() {
 		}
 	})
 	r.Workloads.OnEndpointsChange(func(service *corev1.Service) {
-		if r.enqueueFor(api.KindService, service); service.Spec.ClusterIP == corev1.ClusterIPNone {
+		r.enqueueFor(api.KindService, service)
+		if service.Spec.ClusterIP == corev1.ClusterIPNone {
 			for _, ingress := range r.Workloads.IngressesOf(service) {
 				r.enqueueFor(api.KindIngress, ingress)
 			}
@@ -134,10 +144,10 @@ func (r *Reconciler) watchMembers() {
 	onRemoval(r, op.EndpointSlices)
 }
 
-// watchGateways overlooks their status, which changes with each route.
+// watchGateways ignores changes of a Gateway's status, which happen with every route.
 func (r *Reconciler) watchGateways() {
 	op := r.Operator
-	r.gatewaysOn = op.Gateways.Index("group", func(gateway *gatewayv1.Gateway) []string { return strings.Fields(api.GroupOf(gateway)) })
+	r.gatewaysByGroup = op.Gateways.Index("group", func(gateway *gatewayv1.Gateway) []string { return strings.Fields(api.GroupOf(gateway)) })
 	op.Gateways.OnChange(func(before, after *gatewayv1.Gateway) {
 		if before != nil && after != nil && before.UID == after.UID && before.Generation == after.Generation && slices.Equal(before.Finalizers, after.Finalizers) &&
 			maps.Equal(before.Annotations, after.Annotations) && maps.Equal(before.Labels, after.Labels) {
@@ -154,15 +164,13 @@ func (r *Reconciler) watchGateways() {
 		if after == nil || !table.IsSecret(after) || before != nil && table.SummaryOf(before).Certify == table.SummaryOf(after).Certify {
 			return
 		}
-		ref, _ := api.ParentOf(after)
-		if member, exists := op.Parent(ref); exists {
-			r.enqueue(api.GroupOf(member))
-		}
+		r.enqueueGroupOfParent(after)
 	})
 }
 
-// asksTheSame overlooks what the operator writes to an egress member, which would otherwise cost its group a reconcile.
-func asksTheSame(before, after *corev1.Service) bool {
+// sameRequest reports whether two versions of a Service ask the same of a group. It ignores what the operator itself
+// writes to an egress member, which would otherwise cost the group a reconcile.
+func sameRequest(before, after *corev1.Service) bool {
 	spec, annotations := before.Spec, maps.Clone(before.Annotations)
 	spec.ExternalName = after.Spec.ExternalName
 	if servedAs, marked := after.Annotations[api.AnnotationServedAs]; marked && annotations != nil && annotations[api.AnnotationServedAs] == "" {
@@ -172,16 +180,13 @@ func asksTheSame(before, after *corev1.Service) bool {
 		maps.Equal(before.Labels, after.Labels) && maps.Equal(annotations, after.Annotations) && equality.Semantic.DeepEqual(spec, after.Spec)
 }
 
-// onRemoval enqueues a group when a child is gone that its member had in another mode.
+// onRemoval enqueues a member's group when one of the member's children is deleted. The group may be waiting for the
+// children of a dedicated proxy, or of another group, to be removed.
 func onRemoval[T subsys.Object](r *Reconciler, store *subsys.Store[T]) {
 	store.OnChange(func(before, after T) {
 		var none T
-		if after != none {
-			return
-		}
-		ref, _ := api.ParentOf(before)
-		if member, exists := r.Operator.Parent(ref); exists {
-			r.enqueue(api.GroupOf(member))
+		if after == none {
+			r.enqueueGroupOfParent(before)
 		}
 	})
 }

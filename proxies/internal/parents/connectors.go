@@ -15,14 +15,15 @@ func (r *Reconciler) connectors() parentKind {
 	return &kind[*api.Connector]{
 		store:    store,
 		concerns: func(*api.Connector) bool { return true },
-		names: func(connector *api.Connector) (class, group string) {
+		classAndGroup: func(connector *api.Connector) (class, group string) {
 			return api.CanonicalName(connector.Spec.ProxyClass), ""
 		},
 		planFor: parent.Connector,
 		setStatus: func(ctx context.Context, connector *api.Connector, status parent.Status) (*api.Connector, []metav1.Condition, error) {
 			written, err := store.EditStatus(ctx, connector, func(next *api.Connector) {
 				conditions := next.Status.Conditions
-				if subsys.SetConditions(&conditions, next.Generation, api.SideConditions(), status.Conditions...); status.Connector != nil {
+				subsys.SetConditions(&conditions, next.Generation, api.SideConditions(), status.Conditions...)
+				if status.Connector != nil {
 					next.Status = *status.Connector
 				}
 				next.Status.Conditions = conditions

@@ -16,7 +16,7 @@ import (
 	"github.com/tailbridge/tailbridge/subsys"
 )
 
-// gatewayConditions are those of ours that a Gateway has only at times.
+// gatewayConditions are the conditions that the operator removes from a Gateway when they no longer apply.
 var gatewayConditions = append(api.SideConditions(), string(gatewayv1.GatewayConditionInsecureFrontendValidationMode))
 
 func (r *Reconciler) gateways() parentKind {
@@ -25,7 +25,7 @@ func (r *Reconciler) gateways() parentKind {
 		concerns: func(gateway *gatewayv1.Gateway) bool {
 			return r.Operator.IsOurGateway(gateway) || parent.HasOurFinalizer(gateway)
 		},
-		names: func(gateway *gatewayv1.Gateway) (class, group string) {
+		classAndGroup: func(gateway *gatewayv1.Gateway) (class, group string) {
 			return api.ClassOf(gateway, r.Settings.DefaultClass), api.GroupOf(gateway)
 		},
 		planFor: func(in *parent.Inputs, gateway *gatewayv1.Gateway) parent.Plan {
@@ -55,7 +55,7 @@ func (r *Reconciler) setGatewayStatus(ctx context.Context, gateway *gatewayv1.Ga
 	return written, gateway.Status.Conditions, err
 }
 
-// clearGatewayStatus leaves what the Gateway's next controller writes too.
+// clearGatewayStatus keeps the conditions and addresses that the Gateway's next controller may have written.
 func (r *Reconciler) clearGatewayStatus(ctx context.Context, gateway *gatewayv1.Gateway, _ []metav1.Condition) (*gatewayv1.Gateway, error) {
 	if !parent.HasOurFinalizer(gateway) {
 		return gateway, nil

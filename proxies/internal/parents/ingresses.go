@@ -23,7 +23,7 @@ func (r *Reconciler) ingresses() parentKind {
 			return api.IsOurIngress(ingress, r.Settings.IngressClass) || unapplied.HasOnlyClassAnnotation(ingress, r.Settings.IngressClass) ||
 				parent.HasOurFinalizer(ingress) || ingress.Annotations[api.AnnotationConditions] != ""
 		},
-		names: func(ingress *networkingv1.Ingress) (class, group string) {
+		classAndGroup: func(ingress *networkingv1.Ingress) (class, group string) {
 			return api.ClassOf(ingress, r.Settings.DefaultClass), api.GroupOf(ingress)
 		},
 		planFor: func(in *parent.Inputs, ingress *networkingv1.Ingress) parent.Plan {
@@ -52,8 +52,8 @@ func (r *Reconciler) setIngressStatus(ctx context.Context, ingress *networkingv1
 	}); err != nil {
 		return ingress, nil, err
 	}
-	if unapplied := meta.FindStatusCondition(status.Conditions, api.ConditionSettingsApplied); unapplied != nil {
-		if was := meta.FindStatusCondition(before, unapplied.Type); was == nil || was.Message != unapplied.Message {
+	if applied := meta.FindStatusCondition(status.Conditions, api.ConditionSettingsApplied); applied != nil {
+		if was := meta.FindStatusCondition(before, applied.Type); was == nil || was.Message != applied.Message {
 			for _, note := range status.Notes {
 				r.Operator.Events.Event(ingress, corev1.EventTypeWarning, note.Event, note.Text)
 			}
@@ -62,7 +62,8 @@ func (r *Reconciler) setIngressStatus(ctx context.Context, ingress *networkingv1
 	return ingress, before, nil
 }
 
-// clearIngressStatus leaves an address that the Ingress's next controller has written. Ours has ports, and no IP but the tailnet's.
+// clearIngressStatus keeps any address that the Ingress's next controller has written. The operator's own entries have
+// ports, and either no IP or a tailnet IP.
 func (r *Reconciler) clearIngressStatus(ctx context.Context, ingress *networkingv1.Ingress, _ []metav1.Condition) (*networkingv1.Ingress, error) {
 	if !parent.HasOurFinalizer(ingress) {
 		return ingress, nil

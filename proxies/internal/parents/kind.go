@@ -16,23 +16,24 @@ import (
 // kind is all that the subsystem knows of one kind of parent.
 type kind[T subsys.Object] struct {
 	store *subsys.Store[T]
-	// isParent, if set, tells parents from other objects of the kind.
+	// isParent, if set, is false for objects of the kind that cannot be parents, such as the operator's own Services.
 	isParent func(T) bool
-	// concerns is true of every object that asks for something, however badly, or once did.
+	// concerns is true for an object that asks for a proxy, even if its request is invalid, or that once had one.
 	concerns func(T) bool
-	// names returns those of its ProxyClass and its ProxyGroup.
-	names   func(T) (class, group string)
-	planFor func(*parent.Inputs, T) parent.Plan
-	// statefulSet, if set, names that of a parent, in place of api.Ref.ChildName.
+	// classAndGroup returns the names of an object's ProxyClass and ProxyGroup.
+	classAndGroup func(T) (class, group string)
+	planFor       func(*parent.Inputs, T) parent.Plan
+	// statefulSet, if set, returns the name of a parent's StatefulSet. The default is api.Ref.ChildName.
 	statefulSet func(parent string) string
 	// editSpec, if set, makes the part of an edit that is particular to the kind.
 	editSpec func(next T, edit *parent.Edit)
-	// setStatus writes a status that has a State, and returns the conditions from before. clearStatus, if set, removes it.
+	// setStatus writes a status whose State is set, and returns the conditions that the object had before.
+	// clearStatus, if set, removes what the operator wrote to the status.
 	setStatus   func(context.Context, T, parent.Status) (written T, before []metav1.Condition, err error)
 	clearStatus func(ctx context.Context, object T, keep []metav1.Condition) (written T, err error)
 }
 
-// parentKind is a kind of any type.
+// parentKind hides the type parameter of kind.
 type parentKind interface {
 	plan(ctx context.Context, r *Reconciler, ref api.Ref) pass
 	watch(r *Reconciler, name api.Kind)
@@ -45,7 +46,7 @@ func (k *kind[T]) plan(ctx context.Context, r *Reconciler, ref api.Ref) pass {
 		in := r.gather(ctx, ref, "", "")
 		return pass{in: in, plan: parent.Absent(in)}
 	}
-	class, group := k.names(object)
+	class, group := k.classAndGroup(object)
 	in := r.gather(ctx, ref, class, group)
 	in.Tenancy = r.Tenants.Snapshot().Decide(ref, object)
 	name := ref.ChildName()
@@ -67,13 +68,13 @@ func (k *kind[T]) watch(r *Reconciler, name api.Kind) {
 func (k *kind[T]) each(name api.Kind, visit func(parent api.Ref, class, group string)) {
 	for _, object := range k.store.List() {
 		if k.concerns(object) {
-			class, group := k.names(object)
+			class, group := k.classAndGroup(object)
 			visit(api.RefTo(name, object), class, group)
 		}
 	}
 }
 
-// parentObject is a parent of any kind.
+// parentObject hides the type parameter of typedObject.
 type parentObject interface {
 	deleting() bool
 	edit(context.Context, *parent.Edit) error
@@ -84,7 +85,7 @@ type typedObject[T subsys.Object] struct {
 	kind       *kind[T]
 	reconciler *Reconciler
 	ref        api.Ref
-	// current is the version that was planned from, or that our own write has made of it.
+	// current is the version that the plan was made from, or the result of this reconcile's last write to it.
 	current T
 }
 
@@ -93,14 +94,15 @@ func (o *typedObject[T]) deleting() bool { return o.current.GetDeletionTimestamp
 func (o *typedObject[T]) edit(ctx context.Context, edit *parent.Edit) (err error) {
 	o.current, err = o.kind.store.Edit(ctx, o.current, func(next T) {
 		subsys.SetFinalizers(next, edit.Finalizers...)
-		if workloads.Annotate(next, edit.Annotations); o.kind.editSpec != nil {
+		workloads.Annotate(next, edit.Annotations)
+		if o.kind.editSpec != nil {
 			o.kind.editSpec(next, edit)
 		}
 	})
 	return err
 }
 
-// writeStatus also counts the parent, and records an event for a new problem.
+// writeStatus also updates the metric of parents, and records an event for a new problem.
 func (o *typedObject[T]) writeStatus(ctx context.Context, status parent.Status) (err error) {
 	status.Conditions = workloads.Conditions(status.Conditions)
 	if status.Clear && o.kind.clearStatus != nil {
@@ -112,7 +114,8 @@ func (o *typedObject[T]) writeStatus(ctx context.Context, status parent.Status) 
 	var before []metav1.Condition
 	object := o.current
 	if o.current, before, err = o.kind.setStatus(ctx, object, status); err != nil {
-		// A policy that refuses other writes to the parent may refuse its status too. Only an event and the metric can then tell.
+		// An admission policy that refuses other writes to the parent may refuse its status too. The failure is then
+		// reported only in an event and in the metric.
 		if status.State == plan.Failed && subsys.Fault(err) != nil && o.reconciler.collector.Set(o.ref, status.MetricKind, status.State) {
 			o.reconciler.Operator.WarnIfNew(object, nil, status.Conditions[0], status.Conditions[0].Reason)
 		}

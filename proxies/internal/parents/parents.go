@@ -1,5 +1,5 @@
 // Package parents is the "proxies" subsystem: the only writer of users' Services, Ingresses, Gateways,
-// Connectors, Recorders and PeerRelays. It gathers the inputs of their plans, and applies those.
+// Connectors, Recorders and PeerRelays. It gathers the inputs of their plans, and applies those plans.
 package parents
 
 import (
@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailbridge/tailbridge/api"
@@ -31,7 +30,7 @@ const (
 	maxPasses = 8
 )
 
-// Reconciler has what the subsystem needs.
+// Reconciler reconciles every kind of parent except ProxyGroups.
 type Reconciler struct {
 	Operator  *subsys.Operator
 	Settings  *plan.Settings
@@ -44,8 +43,6 @@ type Reconciler struct {
 	queue     *subsys.Queue
 	collector *workloads.Collector
 	kinds     map[api.Kind]parentKind
-	// claimants finds the child Services that are records of a DNS name.
-	claimants func(name string) []*corev1.Service
 }
 
 // Register adds the subsystem to the operator, and returns its queue.
@@ -70,7 +67,7 @@ func (r *Reconciler) Register(resync time.Duration) (*subsys.Queue, error) {
 type pass struct {
 	in   *parent.Inputs
 	plan parent.Plan
-	// statefulSet is the name that a new one would get.
+	// statefulSet is the name that a new StatefulSet of the parent would get.
 	statefulSet string
 	// object is nil if the parent does not exist.
 	object parentObject
@@ -96,7 +93,8 @@ func (r *Reconciler) reconcile(ctx context.Context, ref api.Ref) error {
 			errs.Add(p.object.writeStatus(ctx, status))
 		}
 		if last {
-			// The delay that a failed call asks for must not hold up other calls, or a failed write.
+			// Retry in a second, so that the backoff of a failed call delays neither the other calls nor a failed
+			// write.
 			if len(p.in.Calls) > 0 || callsErr != nil && errs.Err() != nil {
 				p.in.Reached(p.in.Now.Add(time.Second))
 			}
@@ -120,7 +118,8 @@ func (r *Reconciler) finish(ref api.Ref, p pass, status parent.Status) {
 	}
 }
 
-// freshPlan plans from the caches, and again from the API server's own view if the plan would take something away.
+// freshPlan plans from the caches. If the plan would withdraw something, it reads the objects concerned from the API
+// server and plans again.
 func (r *Reconciler) freshPlan(ctx context.Context, ref api.Ref, refresher *workloads.Refresher) (pass, error) {
 	for {
 		p := r.kinds[ref.Kind].plan(ctx, r, ref)
@@ -136,6 +135,8 @@ func (r *Reconciler) freshPlan(ctx context.Context, ref api.Ref, refresher *work
 	}
 }
 
+// addEvidence makes the refresher read again every object whose stale copy could have caused the plan to withdraw or
+// restart something.
 func (r *Reconciler) addEvidence(refresher *workloads.Refresher, p pass) {
 	ref, op := p.in.Parent, r.Operator
 	refresher.Parent(ref)
@@ -147,7 +148,7 @@ func (r *Reconciler) addEvidence(refresher *workloads.Refresher, p pass) {
 			refresher.Replica(replica.Replica)
 		}
 	case proxies.State.Gone && p.object != nil:
-		// The finalizers are about to be released, so nothing may be left that the caches do not show yet.
+		// The finalizers are about to be removed, so look for children that the caches do not show yet.
 		workloads.RefreshIfPossible(refresher, op.Secrets, op.Namespace, pod.ReplicaName(p.statefulSet, 0))
 		workloads.RefreshIfPossible(refresher, op.ConfigMaps, op.Namespace, device.RecordName(ref))
 		if p.in.Group != nil && p.in.Group.Spec.Type == api.ProxyGroupTypeIngress {
@@ -166,7 +167,7 @@ func (r *Reconciler) apply(ctx context.Context, p pass) workloads.Errors {
 		if serviceErr != nil {
 			edit.ExternalName = ""
 		}
-		// The status is cleared first, since nothing brings a parent back once it has no finalizer.
+		// Clear the status first, because nothing enqueues the parent again once it has no finalizer.
 		if status := p.plan.Status(plan.Outcome{}); status.Clear {
 			editErr = p.object.writeStatus(ctx, status)
 		}
@@ -175,18 +176,21 @@ func (r *Reconciler) apply(ctx context.Context, p pass) workloads.Errors {
 		}
 	}
 	errs := r.Workloads.Apply(ctx, &p.in.Inputs, p.plan.Workload, serviceErr == nil && editErr == nil)
-	if errs.Add(tableErr, serviceErr, editErr); p.plan.Disown {
+	errs.Add(tableErr, serviceErr, editErr)
+	if p.plan.Disown {
 		errs.Add(r.Workloads.Disown(ctx, p.in.Parent))
 	}
 	return errs
 }
 
-// gather reads all but the parent itself, which names a class and a group or does not exist.
+// gather reads every input except the parent itself. class and group are the names that the parent gives, and are empty
+// if it does not exist.
 func (r *Reconciler) gather(ctx context.Context, ref api.Ref, class, group string) *parent.Inputs {
 	op := r.Operator
-	in := &parent.Inputs{Inputs: r.Workloads.Gather(ctx, ref), Class: r.Workloads.Class(class), ServingGroups: r.Reports.HoldingFor(ref)}
+	in := &parent.Inputs{Inputs: r.Workloads.Gather(ctx, ref), Class: r.Workloads.Class(class), ServingGroups: r.Reports.GroupsWithNameFor(ref)}
 	if ref.Kind == api.KindGateway || ref.Kind == api.KindIngress {
-		if in.Table = r.Gateways.Table(ref); len(in.ServingGroups) > 0 {
+		in.Table = r.Gateways.Table(ref)
+		if len(in.ServingGroups) > 0 {
 			in.ServingReport, _ = r.Reports.Of(in.ServingGroups[0])
 		}
 	}
@@ -197,15 +201,15 @@ func (r *Reconciler) gather(ctx context.Context, ref api.Ref, class, group strin
 	}
 	for _, service := range op.Services.ChildrenOf(ref) {
 		if name := parent.RecordOf(service); name != "" {
-			in.Claimants = append(in.Claimants, r.claimants(name)...)
+			in.Claimants = append(in.Claimants, r.Workloads.Claimants(name)...)
 		}
-		if holder := groupOf(service); holder != "" {
-			in.GroupServices, in.ServingGroups = append(in.GroupServices, service), append(in.ServingGroups, holder)
+		if servingGroup := groupOf(service); servingGroup != "" {
+			in.GroupServices, in.ServingGroups = append(in.GroupServices, service), append(in.ServingGroups, servingGroup)
 		}
 	}
 	for _, slice := range op.EndpointSlices.ChildrenOf(ref) {
-		if holder := groupOf(slice); holder != "" {
-			in.GroupSlices, in.ServingGroups = append(in.GroupSlices, slice), append(in.ServingGroups, holder)
+		if servingGroup := groupOf(slice); servingGroup != "" {
+			in.GroupSlices, in.ServingGroups = append(in.GroupSlices, slice), append(in.ServingGroups, servingGroup)
 		}
 	}
 	return in

@@ -24,7 +24,7 @@ func (r *Reconciler) peerRelays() parentKind {
 	return &kind[*api.PeerRelay]{
 		store:    store,
 		concerns: func(*api.PeerRelay) bool { return true },
-		names: func(object *api.PeerRelay) (class, group string) {
+		classAndGroup: func(object *api.PeerRelay) (class, group string) {
 			return api.CanonicalName(object.Spec.ProxyClass), ""
 		},
 		statefulSet: peerrelay.StatefulSetName,
@@ -40,7 +40,8 @@ func (r *Reconciler) peerRelays() parentKind {
 		setStatus: func(ctx context.Context, object *api.PeerRelay, status parent.Status) (*api.PeerRelay, []metav1.Condition, error) {
 			written, err := store.EditStatus(ctx, object, func(next *api.PeerRelay) {
 				conditions := next.Status.Conditions
-				if subsys.SetConditions(&conditions, next.Generation, api.SideConditions(), status.Conditions...); status.PeerRelay != nil {
+				subsys.SetConditions(&conditions, next.Generation, api.SideConditions(), status.Conditions...)
+				if status.PeerRelay != nil {
 					next.Status = *status.PeerRelay
 				}
 				next.Status.Conditions = conditions
@@ -51,12 +52,13 @@ func (r *Reconciler) peerRelays() parentKind {
 }
 
 const (
-	// A load balancer's host name is looked up at these intervals, the first while it has no address. Its addresses can change.
+	// A load balancer's addresses can change, so its host name is looked up repeatedly: every lookUpSoon while it has
+	// no address, and every lookUpAgain after that.
 	lookUpSoon, lookUpAgain = 10 * time.Second, time.Minute
 	lookUpTimeout           = 5 * time.Second
 )
 
-// hostCache looks the host names of load balancers up beside the reconciles, so that a slow resolver delays none.
+// hostCache resolves the host names of load balancers in the background, so that a slow resolver delays no reconcile.
 type hostCache struct {
 	mu      sync.Mutex
 	lookups map[string]lookup
@@ -67,7 +69,8 @@ type lookup struct {
 	began     time.Time
 }
 
-// addresses returns the last answer. If that is old it asks again, and calls changed if the next one differs.
+// addresses returns the last answer for a host. If that answer is old, it starts a new lookup, which calls changed if
+// the addresses differ.
 func (c *hostCache) addresses(host string, timer *plan.Timer, changed func()) []netip.Addr {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -89,7 +92,7 @@ func (c *hostCache) lookUp(host string, changed func()) {
 	defer cancel()
 	found, err := net.DefaultResolver.LookupNetIP(ctx, "ip4", host)
 	if err != nil {
-		return // the last answer stands
+		return // Keep the last answer.
 	}
 	for i := range found {
 		found[i] = found[i].Unmap()

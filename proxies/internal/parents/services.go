@@ -14,12 +14,8 @@ import (
 	"github.com/tailbridge/tailbridge/subsys"
 )
 
-func (r *Reconciler) isChild(service *corev1.Service) bool {
-	return service.Namespace == r.Operator.Namespace && api.IsManaged(service)
-}
-
 func (r *Reconciler) concernsService(service *corev1.Service) bool {
-	if r.isChild(service) {
+	if r.Workloads.IsChild(service) {
 		return false
 	}
 	intent, err := api.ReadService(service, api.ServiceRules{DefaultLoadBalancer: r.Settings.DefaultLoadBalancer})
@@ -30,9 +26,9 @@ func (r *Reconciler) services() parentKind {
 	store := r.Operator.Services
 	return &kind[*corev1.Service]{
 		store:    store,
-		isParent: func(service *corev1.Service) bool { return !r.isChild(service) },
+		isParent: func(service *corev1.Service) bool { return !r.Workloads.IsChild(service) },
 		concerns: r.concernsService,
-		names: func(service *corev1.Service) (class, group string) {
+		classAndGroup: func(service *corev1.Service) (class, group string) {
 			return api.ClassOf(service, r.Settings.DefaultClass), api.GroupOf(service)
 		},
 		planFor: func(in *parent.Inputs, service *corev1.Service) parent.Plan {
@@ -42,7 +38,8 @@ func (r *Reconciler) services() parentKind {
 		editSpec: setExternalName,
 		setStatus: func(ctx context.Context, service *corev1.Service, status parent.Status) (*corev1.Service, []metav1.Condition, error) {
 			written, err := store.EditStatus(ctx, service, func(next *corev1.Service) {
-				if subsys.SetConditions(&next.Status.Conditions, next.Generation, parent.ServiceConditions, status.Conditions...); status.SetsAddresses {
+				subsys.SetConditions(&next.Status.Conditions, next.Generation, parent.ServiceConditions, status.Conditions...)
+				if status.SetsAddresses {
 					next.Status.LoadBalancer.Ingress = status.ServiceAddresses
 				}
 			})
@@ -54,7 +51,7 @@ func (r *Reconciler) services() parentKind {
 	}
 }
 
-// setExternalName makes an egress Service another name for the Service of its proxy.
+// setExternalName makes an egress Service an alias of its proxy's Service.
 func setExternalName(next *corev1.Service, edit *parent.Edit) {
 	if edit.ExternalName == "" {
 		return
@@ -65,7 +62,7 @@ func setExternalName(next *corev1.Service, edit *parent.Edit) {
 			next.Spec.Ports[i].NodePort = 0
 		}
 	}
-	// A user may have committed the name with a final dot.
+	// Leave a name that differs only in case or by a final dot, because the user's manifest may have it in that form.
 	if api.CanonicalName(next.Spec.ExternalName) != edit.ExternalName {
 		next.Spec.ExternalName = edit.ExternalName
 	}
@@ -77,7 +74,7 @@ func clearServiceStatus(next *corev1.Service, keep []metav1.Condition) {
 		return slices.Contains(parent.ServiceConditions, condition.Type) && condition.Type != api.ConditionSettingsApplied
 	})
 	subsys.SetConditions(&next.Status.Conditions, next.Generation, parent.ServiceConditions, keep...)
-	// Another load balancer's addresses stay.
+	// Keep the addresses if they are those of another controller's load balancer.
 	if served && slices.ContainsFunc(next.Status.LoadBalancer.Ingress, func(entry corev1.LoadBalancerIngress) bool { return isTailnetAddress(entry.IP) }) {
 		next.Status.LoadBalancer.Ingress = nil
 	}

@@ -2,18 +2,16 @@ package parents
 
 import (
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailbridge/tailbridge/api"
-	"github.com/tailbridge/tailbridge/proxies/internal/plan/parent"
 	"github.com/tailbridge/tailbridge/proxies/internal/workloads"
 )
 
-// each visits the parents that concern us, with the name of their class and of their group.
+// each visits the parents that ask for a proxy or once had one, with the names of their ProxyClass and ProxyGroup.
 func (r *Reconciler) each(visit func(parent api.Ref, class, group string)) {
 	for _, kind := range workloads.KindsOf(subsystem) {
 		r.kinds[kind].each(kind, visit)
@@ -40,7 +38,8 @@ func (r *Reconciler) watch() {
 	}
 	op.Services.OnEach(enqueueIngressesOf)
 	r.Workloads.OnEndpointsChange(func(backend *corev1.Service) {
-		if enqueueIngressesOf(backend); r.concernsService(backend) {
+		enqueueIngressesOf(backend)
+		if r.concernsService(backend) {
 			r.queue.Add(api.RefTo(api.KindService, backend))
 		}
 	})
@@ -53,19 +52,13 @@ func (r *Reconciler) watch() {
 	})
 }
 
-// watchRecords enqueues those whose claim to a DNS name is younger than one that came, went or changed.
+// watchRecords enqueues every parent that claims a DNS name when the Service with the oldest claim to that name is
+// created, changed or deleted.
 func (r *Reconciler) watchRecords() {
-	recordOf := func(service *corev1.Service) string {
-		if !r.isChild(service) {
-			return ""
-		}
-		return parent.RecordOf(service)
-	}
-	r.claimants = r.Operator.Services.Index("record", func(service *corev1.Service) []string { return strings.Fields(recordOf(service)) })
 	r.Operator.Services.OnEach(func(changed *corev1.Service) {
-		claimants := r.claimants(recordOf(changed))
+		claimants := r.Workloads.Claimants(r.Workloads.ClaimedName(changed))
 		if slices.ContainsFunc(claimants, func(other *corev1.Service) bool { return api.OlderClaim(other, changed) }) {
-			return // it was not the one that answers
+			return // The nameserver answers from an older Service, so nothing changes for the others.
 		}
 		for _, other := range claimants {
 			if parent, ok := api.ParentOf(other); ok {

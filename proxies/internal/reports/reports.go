@@ -16,12 +16,10 @@ import (
 	"github.com/tailbridge/tailbridge/subsys"
 )
 
-const key = "report.json"
-
-// Store reads and writes the reports. What it returns is shared: never change it.
+// Store reads and writes the reports. The reports that it returns are shared, so callers must not change them.
 type Store struct {
 	cluster *subsys.Cluster
-	// byMember finds the reports that hold a name for a member, and all of them under "".
+	// byMember finds the reports that list a Tailscale Service for a member. Every report is also indexed under "".
 	byMember func(string) []*corev1.ConfigMap
 
 	mu     sync.Mutex
@@ -33,14 +31,14 @@ type parsed struct {
 	report report.Report
 }
 
-// New starts following the reports.
+// New returns a Store, and adds its index to the cache of ConfigMaps.
 func New(cluster *subsys.Cluster) *Store {
 	s := &Store{cluster: cluster, parsed: map[string]parsed{}}
 	s.byMember = cluster.ConfigMaps.Index("report-member", func(configMap *corev1.ConfigMap) (members []string) {
 		for _, name := range s.read(configMap).Names {
 			members = append(members, name.Member)
 		}
-		if configMap.Data[key] != "" {
+		if configMap.Data[report.Key] != "" {
 			members = append(members, "")
 		}
 		return members
@@ -49,18 +47,18 @@ func New(cluster *subsys.Cluster) *Store {
 }
 
 func (s *Store) read(configMap *corev1.ConfigMap) report.Report {
-	if configMap == nil || configMap.Data[key] == "" {
+	if configMap == nil || configMap.Data[report.Key] == "" {
 		return report.Report{}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	held := s.parsed[configMap.Name]
-	if text := configMap.Data[key]; held.text != text {
-		held = parsed{text: text}
-		_ = json.Unmarshal([]byte(text), &held.report) // a damaged report is rebuilt
-		s.parsed[configMap.Name] = held
+	cached := s.parsed[configMap.Name]
+	if text := configMap.Data[report.Key]; cached.text != text {
+		cached = parsed{text: text}
+		_ = json.Unmarshal([]byte(text), &cached.report) // The group's next reconcile rebuilds a damaged report.
+		s.parsed[configMap.Name] = cached
 	}
-	return held.report
+	return cached.report
 }
 
 // Of returns a group's report, and its ConfigMap or nil.
@@ -77,7 +75,7 @@ func groupOf(configMap *corev1.ConfigMap) string {
 	return owner.Name
 }
 
-// All returns every group's report, by its name.
+// All returns every report, by the name of its group.
 func (s *Store) All() map[string]report.Report {
 	all := map[string]report.Report{}
 	for _, configMap := range s.byMember("") {
@@ -86,21 +84,21 @@ func (s *Store) All() map[string]report.Report {
 	return all
 }
 
-// HoldingFor returns the groups that hold a name for a member.
-func (s *Store) HoldingFor(member api.Ref) (groups []string) {
+// GroupsWithNameFor returns the groups whose report lists a Tailscale Service for a member.
+func (s *Store) GroupsWithNameFor(member api.Ref) (groups []string) {
 	for _, configMap := range s.byMember(member.String()) {
 		groups = append(groups, groupOf(configMap))
 	}
 	return groups
 }
 
-// Write stores a group's report in place of live, which may be nil. An empty one is deleted. It has
-// no owner reference, since the garbage collector must not remove it before its names are released.
+// Write stores a group's report in place of live, which may be nil. It deletes an empty report. The ConfigMap has no
+// owner reference, because the garbage collector must not delete it before its Tailscale Services are released.
 func (s *Store) Write(ctx context.Context, group api.Ref, live *corev1.ConfigMap, next report.Report, annotations map[string]string) error {
 	if len(next.Members)+len(next.Names) > 0 {
 		want := &corev1.ConfigMap{ObjectMeta: group.Child(s.cluster.Namespace, report.ConfigMapName(group.Name))}
 		return workloads.Write(ctx, s.cluster.ConfigMaps, live, want, func(configMap *corev1.ConfigMap) {
-			configMap.Data = map[string]string{key: string(plan.Encode(next))}
+			configMap.Data = map[string]string{report.Key: string(plan.Encode(next))}
 			workloads.Annotate(configMap, annotations)
 		})
 	}
@@ -113,18 +111,18 @@ func (s *Store) Write(ctx context.Context, group api.Ref, live *corev1.ConfigMap
 	return s.cluster.ConfigMaps.Delete(ctx, live)
 }
 
-// OnChange calls member for each member of whom a report says something new, and released for
-// each name that a group no longer holds. Either can be nil.
+// OnChange calls member for each member whose entries in a report change, and released for each Tailscale Service that
+// a report no longer lists. Either function can be nil.
 func (s *Store) OnChange(member func(api.Ref), released func(name string)) {
 	s.cluster.ConfigMaps.OnChange(func(before, after *corev1.ConfigMap) {
 		was, now := s.read(before), s.read(after)
 		changed := map[string]bool{}
-		for _, text := range differing(was.Members, now.Members) {
+		for _, text := range changedKeys(was.Members, now.Members) {
 			changed[text] = true
 		}
-		for _, name := range differing(was.Names, now.Names) {
+		for _, name := range changedKeys(was.Names, now.Names) {
 			changed[was.Names[name].Member], changed[now.Names[name].Member] = true, true
-			if _, held := now.Names[name]; !held && released != nil {
+			if _, listed := now.Names[name]; !listed && released != nil {
 				released(name)
 			}
 		}
@@ -136,7 +134,7 @@ func (s *Store) OnChange(member func(api.Ref), released func(name string)) {
 	})
 }
 
-func differing[V report.Member | report.Name](a, b map[string]V) (keys []string) {
+func changedKeys[V report.Member | report.Name](a, b map[string]V) (keys []string) {
 	for _, one := range []map[string]V{a, b} {
 		for key := range one {
 			if !reflect.DeepEqual(a[key], b[key]) {

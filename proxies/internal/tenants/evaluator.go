@@ -204,7 +204,7 @@ func (r *Snapshot) served(ref api.Ref, asked tenancy.Request) func() []tenancy.R
 				all = append(all, tenancy.Request{Group: group, Target: cmp.Or(parent.RecordOf(child), child.Annotations[egress.AnnotationTargetIP])})
 			}
 		}
-		for _, group := range r.reports.HoldingFor(ref) {
+		for _, group := range r.reports.GroupsWithNameFor(ref) {
 			stored, _ := r.reports.Of(group)
 			if name := stored.Names[asked.Hostname]; name.Member == ref.String() && !stored.Members[name.Member].Stopped {
 				all = append(all, tenancy.Request{Group: group, Hostname: asked.Hostname, Tags: name.TagsOr(asked.Tags)})

@@ -12,18 +12,18 @@ import (
 
 // ApplyAdmission creates or corrects an admission policy, and then its binding.
 func ApplyAdmission(ctx context.Context, op *subsys.Operator, want admission.Policy) error {
-	if err := put(ctx, op.AdmissionPolicies, want.Policy, func(next *admissionv1.ValidatingAdmissionPolicy) { next.Spec = want.Policy.Spec }); err != nil {
+	if err := writeClusterScoped(ctx, op.AdmissionPolicies, want.Policy, func(next *admissionv1.ValidatingAdmissionPolicy) { next.Spec = want.Policy.Spec }); err != nil {
 		return err
 	}
-	return put(ctx, op.AdmissionBindings, want.Binding, func(next *admissionv1.ValidatingAdmissionPolicyBinding) { next.Spec = want.Binding.Spec })
+	return writeClusterScoped(ctx, op.AdmissionBindings, want.Binding, func(next *admissionv1.ValidatingAdmissionPolicyBinding) { next.Spec = want.Binding.Spec })
 }
 
-func put[T subsys.Object](ctx context.Context, store *subsys.Store[T], want T, change func(next T)) error {
+func writeClusterScoped[T subsys.Object](ctx context.Context, store *subsys.Store[T], want T, change func(next T)) error {
 	live, _ := store.Get("", want.GetName())
 	return Write(ctx, store, live, want, change)
 }
 
-// RemoveAdmission deletes the binding of a name, and then its policy.
+// RemoveAdmission deletes the binding with this name, and then the admission policy.
 func RemoveAdmission(ctx context.Context, op *subsys.Operator, name string) error {
 	if binding, exists := op.AdmissionBindings.Get("", name); exists && binding.Spec.PolicyName == name {
 		if err := op.AdmissionBindings.Delete(ctx, binding); err != nil {
@@ -36,7 +36,7 @@ func RemoveAdmission(ctx context.Context, op *subsys.Operator, name string) erro
 	return nil
 }
 
-// AdmissionObjects lists the policies and bindings. There are none if the operator keeps none.
+// AdmissionObjects lists the admission policies and their bindings. It returns nil if the operator does not manage any.
 func AdmissionObjects(op *subsys.Operator) (objects []metav1.Object) {
 	if op.AdmissionPolicies == nil {
 		return nil

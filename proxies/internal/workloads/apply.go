@@ -23,20 +23,21 @@ import (
 	"github.com/tailbridge/tailbridge/subsys"
 )
 
-// Errors are those of applying a plan.
+// Errors holds the errors from applying a plan.
 type Errors struct {
 	Writes error
-	// Record is apart, because a proxy keeps its traffic while the device record cannot be written.
+	// Record is the error from writing the device record. It is separate because the proxy still carries traffic after
+	// it.
 	Record error
 }
 
-// Add includes the errors of other writes.
+// Add joins more errors to Writes.
 func (e *Errors) Add(errs ...error) { e.Writes = errors.Join(append(errs, e.Writes)...) }
 
-// Err joins all of them.
+// Err joins all of the errors.
 func (e Errors) Err() error { return errors.Join(e.Writes, e.Record) }
 
-// Outcome describes them for a status.
+// Outcome describes the errors for a status.
 func (e Errors) Outcome() plan.Outcome {
 	return plan.Outcome{Fault: FaultText(e.Writes), Conflict: e.Writes != nil && subsys.Fault(e.Writes) == nil, Note: FaultText(e.Record)}
 }
@@ -49,8 +50,8 @@ func FaultText(err error) string {
 	return ""
 }
 
-// Apply makes the writes of a plan, which may be nil. A failed write stops only those that depend
-// on it. Unless mayStart, a write that new Pods depend on has failed already.
+// Apply makes the writes of a plan, which may be nil. A failed write stops only the writes that depend on it. The
+// caller sets mayStart to false if a write that new Pods depend on has already failed.
 func (c *Client) Apply(ctx context.Context, in *workload.Inputs, p *workload.Plan, mayStart bool) (errs Errors) {
 	if p == nil {
 		return errs
@@ -66,23 +67,24 @@ func (c *Client) Apply(ctx context.Context, in *workload.Inputs, p *workload.Pla
 		errs.Add(err)
 	}
 	isolationErr := c.applyIsolation(ctx, in, p.Isolation)
-	errs.Add(isolationErr, c.applyServices(ctx, p, mayStart))
+	errs.Add(isolationErr, c.applyLoadBalancers(ctx, p, mayStart))
 	mayStart = mayStart && isolationErr == nil
-	// Without its own RBAC, a Pod could run as whichever account has this name.
+	// If this fails, no new Pod may start, because it could run as someone else's ServiceAccount of the same name.
 	rbacErr := c.applyRBAC(ctx, in.Parent, p.RBAC)
 	errs.Add(rbacErr)
 	configured := true
 	for _, replica := range p.Replicas {
 		err := c.applyReplica(ctx, replica)
 		configured = configured && (err == nil || replica.Replica.Config != nil)
-		if errs.Add(err); err == nil && replica.Replaced != "" {
+		errs.Add(err)
+		if err == nil && replica.Replaced != "" {
 			c.op.Events.Event(c.tailnet.ReferenceTo(in.Parent), corev1.EventTypeWarning, "DeviceReplaced", replica.Replaced)
 		}
 	}
 	if set := p.StatefulSet; set != nil && (set.Live != nil || mayStart && configured && rbacErr == nil) {
 		// A dedicated proxy that is stopped, or has another job, must not become an egress proxy before it is isolated.
 		isolated := isolationErr == nil || in.Parent.Kind == api.KindProxyGroup
-		errs.Add(c.applySet(ctx, set, rbacErr == nil && isolated && !set.OnlyScaleDown))
+		errs.Add(c.applyStatefulSet(ctx, set, rbacErr == nil && isolated && !set.OnlyScaleDown))
 	}
 	for _, edit := range p.Pods {
 		errs.Add(c.applyPod(ctx, edit))
@@ -97,7 +99,7 @@ func (c *Client) Apply(ctx context.Context, in *workload.Inputs, p *workload.Pla
 	return errs
 }
 
-// stop deletes all that carries a parent's traffic, but for the Services of a group's members.
+// stop deletes the objects that carry a parent's traffic, except the Services of a group's members.
 func (c *Client) stop(ctx context.Context, in *workload.Inputs) error {
 	errs := []error{c.applyMetrics(ctx, in, &workload.Metrics{}), c.op.DisruptionBudgets.Prune(ctx, in.Parent, nil)}
 	for _, service := range in.Services {
@@ -107,7 +109,8 @@ func (c *Client) stop(ctx context.Context, in *workload.Inputs) error {
 	}
 	err := c.op.StatefulSets.Prune(ctx, in.Parent, nil)
 	if err == nil {
-		// The garbage collector is slow with many, and spares Pods that were orphaned.
+		// Delete the Pods too, because the garbage collector is slow when there are many, and skips Pods that were
+		// orphaned.
 		err = c.op.Pods.Prune(ctx, in.Parent, nil)
 	}
 	return errors.Join(append(errs, err)...)
@@ -129,8 +132,8 @@ func (c *Client) applyRBAC(ctx context.Context, parent api.Ref, want *workload.R
 	if err != nil || want.KeepServiceAccounts == nil {
 		return err
 	}
-	return c.op.ServiceAccounts.Prune(ctx, parent, func(account *corev1.ServiceAccount) bool {
-		return slices.Contains(want.KeepServiceAccounts, account.Name)
+	return c.op.ServiceAccounts.Prune(ctx, parent, func(serviceAccount *corev1.ServiceAccount) bool {
+		return slices.Contains(want.KeepServiceAccounts, serviceAccount.Name)
 	})
 }
 
@@ -147,7 +150,7 @@ func (c *Client) applyIsolation(ctx context.Context, in *workload.Inputs, p *wor
 func (c *Client) applyReplica(ctx context.Context, p device.Plan) error {
 	r := p.Replica
 	if p.Delete {
-		// The state is last, since it is what a device is found by.
+		// Delete the state Secret last, because the operator finds the device through it.
 		for _, secret := range []*corev1.Secret{r.Config, r.State} {
 			if secret != nil {
 				if err := c.op.Secrets.Delete(ctx, secret); err != nil || r.State == r.Config {
@@ -162,7 +165,8 @@ func (c *Client) applyReplica(ctx context.Context, p device.Plan) error {
 			return err
 		}
 	}
-	// A config that exists is kept up to date, and a route withdrawn from it, whatever becomes of the state.
+	// Update an existing config Secret even if the state Secret could not be written, so that a withdrawn route is
+	// still removed.
 	stateErr := c.applySecret(ctx, r.State, p.State)
 	if stateErr != nil && r.Config == nil {
 		return stateErr
@@ -186,8 +190,8 @@ func (c *Client) applySecret(ctx context.Context, live *corev1.Secret, edit *dev
 	})
 }
 
-// Write creates want with a change, or makes that change to live, the version that was planned
-// from. Unlike Store.Ensure, it fails with a conflict if the cache has moved on since.
+// Write applies change to live, the version that the plan was made from. If live is nil, it applies change to want and
+// creates that. Unlike Store.Ensure, it fails with a conflict if the object has changed since the plan was made.
 func Write[T subsys.Object](ctx context.Context, store *subsys.Store[T], live, want T, change func(next T)) (err error) {
 	var none T
 	if live != none {
@@ -210,17 +214,18 @@ func Write[T subsys.Object](ctx context.Context, store *subsys.Store[T], live, w
 // Annotate sets annotations, and removes those whose value is empty.
 func Annotate(object metav1.Object, annotations map[string]string) {
 	for key, value := range annotations {
-		if held, has := object.GetAnnotations()[key]; held != value || has && value == "" {
+		if current, has := object.GetAnnotations()[key]; current != value || has && value == "" {
 			subsys.Annotate(object, key, value)
 		}
 	}
 }
 
-// applySet only scales a StatefulSet down unless it may make new Pods.
-func (c *Client) applySet(ctx context.Context, p *workload.SetPlan, mayMakePods bool) (err error) {
-	describe := func(next *appsv1.StatefulSet) {
+// applyStatefulSet creates or updates a StatefulSet. If mayCreatePods is false, it only scales the StatefulSet down.
+func (c *Client) applyStatefulSet(ctx context.Context, p *workload.SetPlan, mayCreatePods bool) (err error) {
+	update := func(next *appsv1.StatefulSet) {
 		Annotate(next, p.Annotations)
-		if next.Spec.Replicas = new(int32(p.Replicas)); p.Template != nil {
+		next.Spec.Replicas = new(int32(p.Replicas))
+		if p.Template != nil {
 			maps.DeleteFunc(next.Spec.Template.Annotations, func(key, _ string) bool { return pod.IsJobAnnotation(key) })
 			subsys.MergeMetadata(&next.Spec.Template, p.Template)
 			next.Spec.Template.Spec = p.Template.Spec
@@ -228,17 +233,17 @@ func (c *Client) applySet(ctx context.Context, p *workload.SetPlan, mayMakePods 
 	}
 	want := &appsv1.StatefulSet{ObjectMeta: p.Meta, Spec: appsv1.StatefulSetSpec{Selector: &metav1.LabelSelector{MatchLabels: p.Selector}, ServiceName: p.ServiceName}}
 	switch {
-	case !mayMakePods && p.Replicas >= int(*p.Live.Spec.Replicas):
+	case !mayCreatePods && p.Replicas >= int(*p.Live.Spec.Replicas):
 		return nil
-	case !mayMakePods:
+	case !mayCreatePods:
 		_, err = c.op.StatefulSets.Edit(ctx, p.Live, func(next *appsv1.StatefulSet) { next.Spec.Replicas = new(int32(p.Replicas)) })
 		return err
 	case p.Live == nil || p.Template == nil:
-		return Write(ctx, c.op.StatefulSets, p.Live, want, describe)
+		return Write(ctx, c.op.StatefulSets, p.Live, want, update)
 	}
 	written, err := c.op.StatefulSets.Rewrite(ctx, p.Live, func(next *appsv1.StatefulSet) {
 		subsys.MergeMetadata(next, want)
-		describe(next)
+		update(next)
 	})
 	if err == nil {
 		_, err = c.op.StatefulSets.Edit(ctx, written, func(next *appsv1.StatefulSet) {
@@ -257,12 +262,14 @@ func (c *Client) applyPod(ctx context.Context, edit workload.PodEdit) error {
 	return err
 }
 
-// deleteLostPod reads the Node again first, since the cache of an operator that was cut off still has it as not ready.
+// deleteLostPod force-deletes a Pod on a lost node. It reads the Node again first, because the cache of an operator
+// that was cut off from the API server may wrongly show it as not ready.
 func (c *Client) deleteLostPod(ctx context.Context, parent api.Ref, lost *corev1.Pod) error {
 	if err := c.op.Nodes.Refresh(ctx, "", lost.Spec.NodeName); err != nil {
 		return err
 	}
-	// A Pod that others' finalizers hold has been deleted already.
+	// A grace period of zero means that the Pod was already force-deleted, and that only another controller's finalizer
+	// keeps it.
 	if node, _ := c.op.Nodes.Get("", lost.Spec.NodeName); !nodeloss.IsDown(node) || ptr.Deref(lost.DeletionGracePeriodSeconds, 1) == 0 {
 		return nil
 	}
@@ -288,8 +295,8 @@ func (c *Client) applyRecord(ctx context.Context, live *corev1.ConfigMap, want w
 	return nil
 }
 
-// Disown keeps the garbage collector from deleting a Secret before its device, as it would in a
-// foreground deletion of their parent, or after a restore has given that a new UID.
+// Disown removes the parent's owner references from its Secrets. Otherwise the garbage collector could delete a Secret
+// before its device, in a foreground deletion of the parent or after a restore has given the parent a new UID.
 func (c *Client) Disown(ctx context.Context, parent api.Ref) error {
 	var errs []error
 	for _, secret := range c.op.Secrets.OwnedBy(parent) {

@@ -27,13 +27,14 @@ func (c *Client) Backends(ingress *networkingv1.Ingress) serve.Backends {
 	return backends
 }
 
-// WithPortNumbers looks up a headless Service's named target ports. If its Pods disagree, the highest number is taken.
+// WithPortNumbers returns a headless Service with numbers in place of its named target ports, and any other Service as
+// it is. If the Pods give a port different numbers, it takes the highest.
 func (c *Client) WithPortNumbers(service *corev1.Service) *corev1.Service {
 	if service.Spec.ClusterIP != corev1.ClusterIPNone {
 		return service
 	}
 	numbers := map[string]int32{}
-	for _, slice := range c.slicesOf(service.Namespace + "/" + service.Name) {
+	for _, slice := range c.slicesByService(service.Namespace + "/" + service.Name) {
 		for _, port := range slice.Ports {
 			name := ptr.Deref(port.Name, "")
 			numbers[name] = max(numbers[name], ptr.Deref(port.Port, 0))
@@ -50,15 +51,16 @@ func (c *Client) WithPortNumbers(service *corev1.Service) *corev1.Service {
 
 // IngressesOf returns our Ingresses that refer to a Service.
 func (c *Client) IngressesOf(backend *corev1.Service) []*networkingv1.Ingress {
-	return c.backedBy(backend.Namespace + "/" + backend.Name)
+	return c.ingressesByBackend(backend.Namespace + "/" + backend.Name)
 }
 
-// HasReadyEndpoint reports whether any EndpointSlice of a Service has one.
+// HasReadyEndpoint reports whether any EndpointSlice of a Service has a ready endpoint.
 func (c *Client) HasReadyEndpoint(service *corev1.Service) bool {
-	return slices.ContainsFunc(c.slicesOf(service.Namespace+"/"+service.Name), hasReadyEndpoint)
+	return slices.ContainsFunc(c.slicesByService(service.Namespace+"/"+service.Name), hasReadyEndpoint)
 }
 
-// Unready names, in order, the backends that should have endpoints, and have no ready one.
+// Unready returns the sorted names of the backends that have no ready endpoint. It skips ExternalName Services, which
+// never have one.
 func (c *Client) Unready(backends serve.Backends) (names []string) {
 	for name, service := range backends {
 		if service.Spec.ClusterIP != "" && !c.HasReadyEndpoint(service) {
@@ -69,7 +71,8 @@ func (c *Client) Unready(backends serve.Backends) (names []string) {
 	return names
 }
 
-// OnEndpointsChange calls listener with a Service when one of its slices gains its first ready endpoint or loses its last, or a headless one's ports change.
+// OnEndpointsChange calls listener with a Service when one of its EndpointSlices gains its first ready endpoint or
+// loses its last. For a headless Service, it also does so when the ports change.
 func (c *Client) OnEndpointsChange(listener func(*corev1.Service)) {
 	c.op.EndpointSlices.OnChange(func(before, after *discoveryv1.EndpointSlice) {
 		slice := cmp.Or(after, before)

@@ -35,27 +35,32 @@ type Client struct {
 	op       *subsys.Operator
 	settings *plan.Settings
 	tailnet  *tailscale.Tailnets
-	// rejections finds the refusals to create Pods, by their StatefulSet's UID.
+	// rejections finds the events about Pods that could not be created, by their StatefulSet's UID.
 	rejections func(uid string) []*corev1.Event
-	requesting func(requested string) []*appsv1.StatefulSet
-	backedBy   func(service string) []*networkingv1.Ingress
-	slicesOf   func(service string) []*discoveryv1.EndpointSlice
-	// deleted has the time at which a watch reported a parent's deletion, by api.Ref. Standbys keep
-	// it too. A plan stores it, and state is kept if it is lost before that.
+	// byRolloutRequest finds the StatefulSets that have asked for a turn to restart, under the key requested.
+	byRolloutRequest func(requested string) []*appsv1.StatefulSet
+	// These two indexes take a Service's "namespace/name".
+	ingressesByBackend func(service string) []*networkingv1.Ingress
+	slicesByService    func(service string) []*discoveryv1.EndpointSlice
+	// servicesByClaim finds the child Services that claim a DNS name.
+	servicesByClaim func(name string) []*corev1.Service
+
+	// deleted maps a parent's api.Ref to the time at which a watch reported its deletion. Standby replicas fill it too.
+	// The next plan stores the deletion. If the operator restarts before that, the parent's state is kept.
 	deleted       sync.Map
 	refreshParent map[api.Kind]func(ctx context.Context, namespace, name string) error
 }
 
-// New prepares the caches that a Client needs.
+// New returns a Client, and adds its indexes to the caches.
 func New(op *subsys.Operator, settings *plan.Settings, tailnet *tailscale.Tailnets) *Client {
-	return &Client{
+	c := &Client{
 		op: op, settings: settings, tailnet: tailnet, refreshParent: map[api.Kind]func(ctx context.Context, namespace, name string) error{},
-		rejections: op.Rejections.Index("subject", func(event *corev1.Event) []string { return []string{string(event.InvolvedObject.UID)} }),
-		requesting: op.StatefulSets.Index("rollout", indexRequest),
-		slicesOf: op.EndpointSlices.Index("service", func(slice *discoveryv1.EndpointSlice) []string {
+		rejections:       op.Rejections.Index("subject", func(event *corev1.Event) []string { return []string{string(event.InvolvedObject.UID)} }),
+		byRolloutRequest: op.StatefulSets.Index("rollout", indexRequest),
+		slicesByService: op.EndpointSlices.Index("service", func(slice *discoveryv1.EndpointSlice) []string {
 			return []string{slice.Namespace + "/" + serviceOf(slice)}
 		}),
-		backedBy: op.Ingresses.Index("backend", func(ingress *networkingv1.Ingress) (services []string) {
+		ingressesByBackend: op.Ingresses.Index("backend", func(ingress *networkingv1.Ingress) (services []string) {
 			if api.IsOurIngress(ingress, settings.IngressClass) {
 				for _, name := range serve.BackendNames(ingress) {
 					services = append(services, ingress.Namespace+"/"+name)
@@ -64,9 +69,11 @@ func New(op *subsys.Operator, settings *plan.Settings, tailnet *tailscale.Tailne
 			return services
 		}),
 	}
+	c.servicesByClaim = op.Services.Index("claim", func(service *corev1.Service) []string { return strings.Fields(c.ClaimedName(service)) })
+	return c
 }
 
-// Gather reads what a parent has. It makes no call.
+// Gather reads a parent's children from the caches. It calls no API.
 func (c *Client) Gather(ctx context.Context, parent api.Ref) workload.Inputs {
 	op := c.op
 	in := workload.Inputs{
@@ -91,14 +98,15 @@ func (c *Client) Proxies(parent api.Ref) (sets []workload.StatefulSet, replicas 
 	return sets, c.replicas(parent, device.ReadRecord(c.record(parent)))
 }
 
-// Collision returns an error if a name that a parent needs for its StatefulSet, Role or ServiceAccount is another's.
-func (c *Client) Collision(parent api.Ref, name, account string) error {
+// Collision returns an error if a name that a parent needs for its StatefulSet, Role, RoleBinding or ServiceAccount
+// belongs to an object with another owner.
+func (c *Client) Collision(parent api.Ref, name, serviceAccount string) error {
 	op := c.op
-	return cmp.Or(taken(op.StatefulSets, parent, op.Namespace, name), taken(op.Roles, parent, op.Namespace, name),
-		taken(op.RoleBindings, parent, op.Namespace, name), taken(op.ServiceAccounts, parent, op.Namespace, account))
+	return cmp.Or(checkNameIsFree(op.StatefulSets, parent, op.Namespace, name), checkNameIsFree(op.Roles, parent, op.Namespace, name),
+		checkNameIsFree(op.RoleBindings, parent, op.Namespace, name), checkNameIsFree(op.ServiceAccounts, parent, op.Namespace, serviceAccount))
 }
 
-func taken[T subsys.Object](store *subsys.Store[T], parent api.Ref, namespace, name string) error {
+func checkNameIsFree[T subsys.Object](store *subsys.Store[T], parent api.Ref, namespace, name string) error {
 	live, exists := store.Get(namespace, name)
 	if !exists {
 		return nil
@@ -111,7 +119,7 @@ func taken[T subsys.Object](store *subsys.Store[T], parent api.Ref, namespace, n
 
 func (c *Client) statefulSet(set *appsv1.StatefulSet) workload.StatefulSet {
 	rejection, at := c.rejection(set)
-	return workload.StatefulSet{StatefulSet: set, PodSpec: podSpecOf(set), Rejection: rejection, RejectedAt: at}
+	return workload.StatefulSet{StatefulSet: set, PodSpec: podSpecHash(set), Rejection: rejection, RejectedAt: at}
 }
 
 // record returns the ConfigMap of a parent's device.Record, or nil.
@@ -124,9 +132,9 @@ func (c *Client) record(parent api.Ref) *corev1.ConfigMap {
 	return nil
 }
 
-// podSpecOf returns the hash of a StatefulSet's Pod spec. On an API server with streaming lists,
-// format 1 recorded that of the spec as the cache trims it, which must not be taken for an edit.
-func podSpecOf(set *appsv1.StatefulSet) string {
+// podSpecHash returns the hash of a StatefulSet's Pod spec. On an API server with streaming lists, format 1 recorded
+// the hash of the spec as the cache trims it. Such a hash is accepted, so that it is not mistaken for an edit.
+func podSpecHash(set *appsv1.StatefulSet) string {
 	observed, accepted := subsys.ObservedPodSpec(set), set.Annotations[api.AnnotationTemplateHash]
 	if accepted != "" && accepted != observed && accepted == subsys.HashPodSpec(&set.Spec.Template.Spec) {
 		return accepted
@@ -190,7 +198,7 @@ func (c *Client) replicas(parent api.Ref, record device.Record) (replicas []devi
 	return replicas
 }
 
-// rejection returns the latest refusal to create one of a StatefulSet's Pods.
+// rejection returns the API server's latest reason for refusing to create one of a StatefulSet's Pods, and its time.
 func (c *Client) rejection(set *appsv1.StatefulSet) (cause string, at time.Time) {
 	events := c.rejections(string(set.UID))
 	if len(events) == 0 {
@@ -199,18 +207,18 @@ func (c *Client) rejection(set *appsv1.StatefulSet) (cause string, at time.Time)
 	latest := slices.MaxFunc(events, func(a, b *corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
 	_, cause, _ = strings.Cut(latest.Message, "error: ")
 	if strings.Contains(cause, "already exists") {
-		return "", at // the controller raced with itself
+		return "", at // The StatefulSet controller tried to create the Pod twice.
 	}
-	return cause, latest.LastTimestamp.Add(time.Second) // it is rounded down
+	return cause, latest.LastTimestamp.Add(time.Second) // An event's timestamp is rounded down to a second.
 }
 
-// Class finds the ProxyClass of a name, which may be empty.
+// Class looks a ProxyClass up by its name, which may be empty.
 func (c *Client) Class(name string) plan.Class {
 	class, _ := c.op.ProxyClasses.Get("", name)
 	return plan.Class{Name: name, Object: class}
 }
 
-// ServiceRules returns the settings that bear on reading a Service.
+// ServiceRules returns the settings that api.ReadService needs.
 func (c *Client) ServiceRules() api.ServiceRules {
 	return api.ServiceRules{DefaultLoadBalancer: c.settings.DefaultLoadBalancer, Zones: api.ZonesOf(c.op.DNSConfigs.List())}
 }

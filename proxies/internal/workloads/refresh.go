@@ -25,30 +25,31 @@ const (
 	parallelRefresh = 8
 )
 
-// A Refresher reads objects again from the API server, before a plan takes away something that
-// works. Each kind has a watch of its own, and any can be behind what an earlier leader acted on.
-// It reads each object once, and lasts for one reconcile.
+// A Refresher reads objects again from the API server, before a plan withdraws something that works. Each kind has its
+// own watch, so any cache may be older than what the previous leader acted on. A Refresher lasts for one reconcile, and
+// reads each object at most once.
 type Refresher struct {
 	client      *Client
 	seen        map[string]bool
 	pending     map[string]func(context.Context) error
-	unconfirmed sync.Map // of errors, by api.Ref
+	unconfirmed sync.Map // the error from reading a member, by its api.Ref
 }
 
-// NewRefresher begins with nothing to read.
+// NewRefresher returns a Refresher with nothing to read yet.
 func (c *Client) NewRefresher() *Refresher {
 	return &Refresher{client: c, seen: map[string]bool{}, pending: map[string]func(context.Context) error{}}
 }
 
-// Add has the next Run call read, unless something of that name was added before.
+// Add makes the next Run call read, unless a read with that name was added before.
 func (r *Refresher) Add(name string, read func(context.Context) error) {
 	if !r.seen[name] {
 		r.seen[name], r.pending[name] = true, read
 	}
 }
 
-// Refresh has the next Run read an object. If that fails, what a watch has reported of it is still
-// evidence, so that a removal takes effect. A cache miss is not, and the plan must then wait.
+// Refresh makes the next Run read an object. If the read fails and the object is in the cache, the cached copy is used,
+// so that a removal that was seen still takes effect. If it is not in the cache, Run fails, because a cache miss does
+// not prove a deletion.
 func Refresh[T subsys.Object](r *Refresher, store *subsys.Store[T], namespace, name string) {
 	r.Add(nameOf[T](namespace, name), func(ctx context.Context) error {
 		err := store.Refresh(ctx, namespace, name)
@@ -59,7 +60,8 @@ func Refresh[T subsys.Object](r *Refresher, store *subsys.Store[T], namespace, n
 	})
 }
 
-// RefreshIfPossible is Refresh for an object whose absence is ordinary, and must not delay a failover.
+// RefreshIfPossible is like Refresh, but ignores a failed read. It is for objects that often do not exist, where
+// waiting would delay a failover.
 func RefreshIfPossible[T subsys.Object](r *Refresher, store *subsys.Store[T], namespace, name string) {
 	r.Add(nameOf[T](namespace, name), func(ctx context.Context) error {
 		_ = store.Refresh(ctx, namespace, name)
@@ -71,12 +73,14 @@ func nameOf[T subsys.Object](namespace, name string) string {
 	return reflect.TypeFor[T]().String() + "/" + namespace + "/" + name
 }
 
-// Parent adds the object that is being reconciled. The plan waits unless it can be read.
+// Parent adds the object that is being reconciled. Run fails if that cannot be read, is not cached, and was not seen
+// being deleted.
 func (r *Refresher) Parent(ref api.Ref) {
 	r.Add(ref.String(), func(ctx context.Context) error { return r.client.refresh(ctx, ref) })
 }
 
-// Member adds a group's member, and other objects that it names. If one cannot be read, only that member waits: see Unconfirmed.
+// Member adds a group's member, and other objects that it names. A failed read does not fail Run. Unconfirmed returns
+// it, so that only this member has to wait.
 func (r *Refresher) Member(ref api.Ref, named ...api.Ref) {
 	r.Add(ref.String(), func(ctx context.Context) error {
 		for _, one := range append(named, ref) {
@@ -96,10 +100,11 @@ func (r *Refresher) Unconfirmed(member api.Ref) error {
 	return nil
 }
 
-// refresh is Refresh for a parent of any kind, with the backends of an Ingress.
+// refresh reads a parent of any kind again, by the rules of Refresh. For an Ingress, it also reads the backend
+// Services.
 func (c *Client) refresh(ctx context.Context, ref api.Ref) error {
 	read, known := c.refreshParent[ref.Kind]
-	// A user can write any text where a name belongs.
+	// The name may come from an annotation, so it need not be a valid one.
 	if !known || len(validation.IsDNS1123Subdomain(ref.Name)) > 0 || ref.Namespace != "" && !c.op.Serves(ref.Namespace) {
 		return nil
 	}
@@ -116,7 +121,7 @@ func (c *Client) refresh(ctx context.Context, ref api.Ref) error {
 	return err
 }
 
-// Class adds a ProxyClass, if there is a name, and the turns in a rollout, if there are any.
+// Class adds the named ProxyClass, unless name is empty, and the ConfigMap of rollouts, if it exists.
 func (r *Refresher) Class(name string) {
 	op := r.client.op
 	if name != "" {
@@ -127,7 +132,8 @@ func (r *Refresher) Class(name string) {
 	}
 }
 
-// Replica adds what tells whether a replica runs.
+// Replica adds the objects that show whether a replica is running: its Pod, its state Secret, and its Node if that
+// seems to be down.
 func (r *Refresher) Replica(replica device.Replica) {
 	op := r.client.op
 	RefreshIfPossible(r, op.Pods, op.Namespace, replica.Name)
@@ -141,7 +147,8 @@ func (r *Refresher) Replica(replica device.Replica) {
 	}
 }
 
-// Run reads what was added since the last time, and reports whether there was anything. The plan must then be made again.
+// Run makes the reads that were added since the last Run. again reports whether there were any, in which case the
+// caller must plan again.
 func (r *Refresher) Run(ctx context.Context) (again bool, err error) {
 	reads := slices.Collect(maps.Values(r.pending))
 	clear(r.pending)

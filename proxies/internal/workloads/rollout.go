@@ -19,8 +19,8 @@ func (c *Client) Rollout() (rollout.State, *corev1.ConfigMap) {
 	return rollout.Read(configMap), configMap
 }
 
-// AwaitingTurn returns the StatefulSets that have asked for one.
-func (c *Client) AwaitingTurn() []*appsv1.StatefulSet { return c.requesting(requested) }
+// AwaitingTurn returns the StatefulSets that have asked for a turn to restart.
+func (c *Client) AwaitingTurn() []*appsv1.StatefulSet { return c.byRolloutRequest(requested) }
 
 const requested = "requested"
 
@@ -37,7 +37,8 @@ func (c *Client) Progress(set *appsv1.StatefulSet, turn rollout.Turn) rollout.Wo
 	return workload.Progress(c.statefulSet(set), c.replicas(parent, device.ReadRecord(c.record(parent))), turn)
 }
 
-// watchRollout enqueues the StatefulSets that have or had a turn, and all that wait when a rollout stops or goes on.
+// watchRollout enqueues the StatefulSets that have or had a turn. When a rollout halts or resumes, it also enqueues all
+// that are waiting for one.
 func (c *Client) watchRollout(enqueue func(metav1.Object)) {
 	c.op.ConfigMaps.OnChange(func(before, after *corev1.ConfigMap) {
 		if (before == nil || before.Name != rollout.ConfigMapName) && (after == nil || after.Name != rollout.ConfigMapName) {

@@ -12,11 +12,29 @@ import (
 
 	"github.com/tailbridge/tailbridge/api"
 	"github.com/tailbridge/tailbridge/proxies/internal/plan/egress"
+	"github.com/tailbridge/tailbridge/proxies/internal/plan/parent"
 	"github.com/tailbridge/tailbridge/proxies/internal/plan/workload"
 	"github.com/tailbridge/tailbridge/subsys"
 )
 
-// ApplyService keeps the child Service through which Pods reach a proxy. One that cannot become what is wanted is replaced.
+// IsChild reports whether the operator created a Service for one of its parents.
+func (c *Client) IsChild(service *corev1.Service) bool {
+	return service.Namespace == c.op.Namespace && api.IsManaged(service)
+}
+
+// ClaimedName returns the DNS name that a child Service claims. It returns "" for any other Service.
+func (c *Client) ClaimedName(service *corev1.Service) string {
+	if !c.IsChild(service) {
+		return ""
+	}
+	return parent.RecordOf(service)
+}
+
+// Claimants returns the child Services that claim a DNS name.
+func (c *Client) Claimants(name string) []*corev1.Service { return c.servicesByClaim(name) }
+
+// ApplyService creates or updates the child Service through which Pods reach a proxy. It replaces a Service that cannot
+// be updated to match the plan.
 func (c *Client) ApplyService(ctx context.Context, p *workload.ProxyService) error {
 	want := p.Want
 	live, exists := c.op.Services.Get(want.Namespace, want.Name)
@@ -27,7 +45,8 @@ func (c *Client) ApplyService(ctx context.Context, p *workload.ProxyService) err
 		if err := c.RemoveService(ctx, live); err != nil {
 			return err
 		}
-		if _, exists = c.op.Services.Get(want.Namespace, want.Name); exists {
+		_, exists = c.op.Services.Get(want.Namespace, want.Name)
+		if exists {
 			return fmt.Errorf("waiting for the Service %s to be deleted; it has another controller's finalizer", want.Name)
 		}
 	}
@@ -42,7 +61,8 @@ func (c *Client) ApplyService(ctx context.Context, p *workload.ProxyService) err
 		}
 		spec := &next.Spec
 		spec.Selector, spec.Ports, spec.PublishNotReadyAddresses = want.Spec.Selector, want.Spec.Ports, false
-		if spec.IPFamilyPolicy = want.Spec.IPFamilyPolicy; *spec.IPFamilyPolicy == corev1.IPFamilyPolicySingleStack {
+		spec.IPFamilyPolicy = want.Spec.IPFamilyPolicy
+		if *spec.IPFamilyPolicy == corev1.IPFamilyPolicySingleStack {
 			spec.IPFamilies, spec.ClusterIPs = spec.IPFamilies[:1], spec.ClusterIPs[:1]
 			copy(spec.IPFamilies, want.Spec.IPFamilies)
 		}
@@ -50,7 +70,7 @@ func (c *Client) ApplyService(ctx context.Context, p *workload.ProxyService) err
 	return err
 }
 
-// RemoveService deletes a child Service, and releases the finalizer that Tailscale's operator puts on DNS records.
+// RemoveService deletes a child Service, and removes the finalizer that Tailscale's operator puts on DNS records.
 func (c *Client) RemoveService(ctx context.Context, service *corev1.Service) error {
 	service, err := c.op.Services.Edit(ctx, service, func(next *corev1.Service) { subsys.SetFinalizers(next) })
 	if err != nil {
@@ -89,7 +109,8 @@ func (c *Client) applyMetrics(ctx context.Context, in *workload.Inputs, p *workl
 	return err
 }
 
-// adopt marks a metrics object that Tailscale's operator made, which names only its StatefulSet, as the parent's.
+// adopt annotates a metrics object from Tailscale's operator with its parent. Such an object names only its
+// StatefulSet.
 func adopt[T subsys.Object](ctx context.Context, store *subsys.Store[T], set metav1.Object, parent api.Ref) error {
 	live, exists := store.Get(set.GetNamespace(), workload.MetricsName(set.GetName()))
 	if !exists || live.GetLabels()[api.LabelMetricsTarget] != set.GetName() {
@@ -99,8 +120,9 @@ func adopt[T subsys.Object](ctx context.Context, store *subsys.Store[T], set met
 	return err
 }
 
-// applyServices keeps a PeerRelay's load balancers. One that exists is edited and never replaced, since it holds a public address.
-func (c *Client) applyServices(ctx context.Context, p *workload.Plan, mayCreate bool) (errs error) {
+// applyLoadBalancers creates, updates and deletes a PeerRelay's load balancers. It never replaces one, because that
+// would lose its public address.
+func (c *Client) applyLoadBalancers(ctx context.Context, p *workload.Plan, mayCreate bool) (errs error) {
 	for _, want := range p.LoadBalancers {
 		if _, exists := c.op.Services.Get(want.Namespace, want.Name); !exists && !mayCreate {
 			continue

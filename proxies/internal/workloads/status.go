@@ -89,7 +89,8 @@ func (c *Collector) count(wanted entry) (n float64) {
 	return n
 }
 
-// ExportUnclaimed counts the unclaimed state in this replica's shards, given the queues by their subsystems' names.
+// ExportUnclaimed registers the metric of unclaimed state in this replica's shards. queues has each subsystem's queue,
+// by name.
 func (c *Client) ExportUnclaimed(queues map[string]*subsys.Queue) {
 	listing := c.op.ConfigMaps.Index("unclaimed", func(configMap *corev1.ConfigMap) []string {
 		switch {
@@ -117,7 +118,7 @@ func (c *Client) ExportUnclaimed(queues map[string]*subsys.Queue) {
 	}
 }
 
-// ExportReadiness counts the objects of a kind that has no proxies, by whether a condition is true.
+// ExportReadiness registers a metric that counts the objects of a kind without proxies, by whether a condition is true.
 func ExportReadiness[T subsys.Object](op *subsys.Operator, store *subsys.Store[T], kind, condition string, conditions func(T) []metav1.Condition) {
 	for _, ready := range []bool{true, false} {
 		op.Telemetry.Registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{

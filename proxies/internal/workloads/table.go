@@ -20,7 +20,7 @@ func (c *Client) Table(parent api.Ref) *corev1.Secret {
 	return nil
 }
 
-// ApplyTable makes the writes of a plan, which may be nil. live is the Secret that it was made from, or nil.
+// ApplyTable writes a route table's Secret and Services. p may be nil. live is the Secret that p was made from, or nil.
 func (c *Client) ApplyTable(ctx context.Context, live *corev1.Secret, p *table.Plan) (errs error) {
 	switch {
 	case p == nil:
@@ -30,7 +30,8 @@ func (c *Client) ApplyTable(ctx context.Context, live *corev1.Secret, p *table.P
 	case live != nil:
 		errs = c.op.Secrets.Delete(ctx, live)
 	}
-	// A Service must not lead to ports of the Pods that were not stored, which another table may get.
+	// Write the Services only once the Secret records their target ports. Until then, another route table could be
+	// given the same ports.
 	if errs == nil {
 		for _, service := range p.Services {
 			errs = errors.Join(errs, c.ApplyService(ctx, service))

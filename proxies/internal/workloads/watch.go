@@ -18,7 +18,8 @@ import (
 // rememberDeletions is how long a parent's deletion is remembered, for children that a watch reports late.
 const rememberDeletions = time.Hour
 
-// FollowParents makes a kind of parent known to the Client. Call it before adding other listeners to the store.
+// FollowParents lets the Client refresh the parents of a kind and notice their deletion. Call it before adding other
+// listeners to the store.
 func FollowParents[T subsys.Object](c *Client, kind api.Kind, store *subsys.Store[T]) {
 	c.refreshParent[kind] = store.Refresh
 	store.OnChange(func(before, after T) {
@@ -27,7 +28,8 @@ func FollowParents[T subsys.Object](c *Client, kind api.Kind, store *subsys.Stor
 		switch ref, now := api.RefTo(kind, latest), time.Now(); {
 		case after != none && after.GetDeletionTimestamp() == nil:
 			c.deleted.Delete(ref)
-		// The deletion of an object that we never served says nothing of state that was restored for its namesake.
+		// Ignore the deletion of an object that the operator never served. It says nothing about restored state that
+		// has the same name.
 		case plan.FromBackup(ref, latest), before != none && plan.FromBackup(ref, before):
 		case parent.HasOurFinalizer(latest) || latest.GetAnnotations()[api.AnnotationServedAs] != "" || c.SeenDeleted(ref):
 			c.deleted.Store(ref, now)
@@ -36,13 +38,14 @@ func FollowParents[T subsys.Object](c *Client, kind api.Kind, store *subsys.Stor
 	})
 }
 
-// SeenDeleted reports whether a watch has lately reported a parent's deletion, and not its return.
+// SeenDeleted reports whether a watch has recently reported a parent's deletion, and the parent has not been created
+// again.
 func (c *Client) SeenDeleted(ref api.Ref) bool {
 	_, deleted := c.deleted.Load(ref)
 	return deleted
 }
 
-// Watch enqueues the owner, if it is of one of these kinds, of any child that changes.
+// Watch enqueues the owner of any child that changes, if the owner is of one of these kinds.
 func (c *Client) Watch(queue *subsys.Queue, kinds ...api.Kind) {
 	op, enqueue := c.op, func(child metav1.Object) { queue.AddOwnerOf(child, kinds...) }
 	watch(op.StatefulSets, enqueue)
@@ -57,7 +60,8 @@ func (c *Client) Watch(queue *subsys.Queue, kinds ...api.Kind) {
 	watch(op.ConfigMaps, enqueue)
 	watch(op.NetworkPolicies, enqueue)
 	watch(op.EndpointSlices, func(slice metav1.Object) {
-		// Kubernetes copies a headless Service's labels to its slices, which are not ours.
+		// Skip the EndpointSlices that Kubernetes manages. They look like children because it copies a Service's labels
+		// to them.
 		if slice.GetLabels()[api.LabelProxyGroup] != "" {
 			enqueue(slice)
 		}
@@ -104,7 +108,8 @@ func (c *Client) OnSettingsChange(listener func()) {
 	watch(c.op.ServiceMonitorCRD, func(metav1.Object) { listener() })
 }
 
-// Owners lists the owners of these kinds of every child, some more than once. Those that no longer exist have left something behind.
+// Owners lists the owners of all children, if they are of these kinds. It may list an owner more than once. It includes
+// owners that no longer exist, so that their children are cleaned up.
 func (c *Client) Owners(kinds ...api.Kind) []api.Ref {
 	op := c.op
 	owners := slices.Concat(ownersIn(op.StatefulSets), ownersIn(op.Pods), ownersIn(op.Secrets), ownersIn(op.Services), ownersIn(op.ServiceAccounts),

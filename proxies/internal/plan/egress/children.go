@@ -13,10 +13,11 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/plan/workload"
 )
 
-// AnnotationTargetIP on a member's Service holds its target, unless that is a name, which the Service is the record of.
+// AnnotationTargetIP on a member's child Service holds the target's IP address. A target that is a name is in
+// api.AnnotationDNSName instead.
 const AnnotationTargetIP = "tailbridge/target-ip"
 
-// ServiceAnnotations are removed from a Service that should not have them.
+// ServiceAnnotations are the annotations that are removed from a child Service if its plan does not set them.
 var ServiceAnnotations = []string{AnnotationTargetIP, annotationMachineID, annotationMachineTags, annotationReleasedAt}
 
 func (one *route) child(in *members.Inputs, name string) metav1.ObjectMeta {
@@ -29,8 +30,9 @@ func (one *route) child(in *members.Inputs, name string) metav1.ObjectMeta {
 	return meta
 }
 
-// children plans a member's Service and EndpointSlices, and adds those that stay to kept.
-func (one *route) children(in *members.Inputs, replicas []replica, holdingBack bool, kept map[string]bool) MemberChildren {
+// children plans a route's Service and EndpointSlices, and adds those that must not be deleted to kept. While
+// waitForAll is set, a new route that only some replicas have applied gets no endpoints.
+func (one *route) children(in *members.Inputs, replicas []replica, waitForAll bool, kept map[string]bool) MemberChildren {
 	out := MemberChildren{Member: one.member, Published: one.published()}
 	if one.hash != "" {
 		out.Service = one.proxyService(in)
@@ -38,7 +40,7 @@ func (one *route) children(in *members.Inputs, replicas []replica, holdingBack b
 	if one.service != nil {
 		kept["Service "+one.service.Name] = true
 	}
-	if one.service == nil || holdingBack && one.isSplit(replicas) {
+	if one.service == nil || waitForAll && one.isPartlyApplied(replicas) {
 		one.keepChildren(kept)
 		return out
 	}
@@ -74,12 +76,13 @@ func (one *route) proxyService(in *members.Inputs) *workload.ProxyService {
 	}
 	if one.service != nil {
 		want.Name = one.service.Name
-		// Only a new Service can lack the first family, and that would take away the cluster IP that works.
+		// Keep a dual-stack Service whose second family is the wanted one. Dropping its first family would mean
+		// replacing it, and so losing the cluster IP that works.
 		record := api.CanonicalName(one.service.Annotations[api.AnnotationDNSName])
 		if one.name != "" && (record == one.name || record == "") && slices.Equal(one.service.Spec.IPFamilies[1:], want.Spec.IPFamilies) {
 			want.Spec.IPFamilyPolicy, want.Spec.IPFamilies = new(corev1.IPFamilyPolicyPreferDualStack), nil
 		}
-		// An adopted Service keeps the port that Tailscale's operator checks, for the way back.
+		// An adopted Service keeps the health check port, so that the user can go back to Tailscale's operator.
 		for _, port := range one.service.Spec.Ports {
 			if port.Name == workload.HealthPortName && !slices.ContainsFunc(one.ports, func(own corev1.ServicePort) bool { return own.Port == port.Port }) {
 				want.Spec.Ports = append(want.Spec.Ports, port)
@@ -98,7 +101,8 @@ func (one *route) slice(in *members.Inputs, family corev1.IPFamily, live *discov
 	ports, hash := one.ports, one.hash
 	if live != nil {
 		slice.Name = live.Name
-		// Until a replica has an added port, the ports that were there keep their endpoints.
+		// Publish a new port only once some replica forwards it, so that the existing ports keep their endpoints
+		// meanwhile.
 		if !slices.ContainsFunc(replicas, func(p replica) bool { return p.has(one) }) {
 			ports, hash = slices.DeleteFunc(slices.Clone(ports), func(port corev1.ServicePort) bool {
 				return !slices.ContainsFunc(live.Ports, func(had discoveryv1.EndpointPort) bool { return had.Port != nil && *had.Port == port.TargetPort.IntVal })
@@ -108,7 +112,7 @@ func (one *route) slice(in *members.Inputs, family corev1.IPFamily, live *discov
 	if hash != "" {
 		slice.Annotations[api.AnnotationInputsHash] = hash
 	}
-	// A replica that is being passed over is still used for a route that no other forwards.
+	// A replica that is not serving is still used for a route that no serving replica forwards.
 	covered := slices.ContainsFunc(replicas, func(p replica) bool { return p.Serving && p.endpoint(one, ports, family) != "" })
 	for _, p := range replicas {
 		if address := p.endpoint(one, ports, family); address != "" && (p.Serving || !covered) {
@@ -129,7 +133,8 @@ func (one *route) slice(in *members.Inputs, family corev1.IPFamily, live *discov
 	return slice
 }
 
-// noteLostEndpoints notes every replica that a slice lacks if it loses an endpoint, which may be that of a Pod not yet in the cache.
+// noteLostEndpoints records a withdrawal if an EndpointSlice would lose an endpoint. It records every replica that the
+// new slice lacks, because the lost endpoint may be that of a Pod which is not in the cache yet.
 func (one *route) noteLostEndpoints(next []*discoveryv1.EndpointSlice, replicas []members.Replica, out *members.Result) {
 	for _, want := range next {
 		has := func(address string) bool {
@@ -145,7 +150,8 @@ func (one *route) noteLostEndpoints(next []*discoveryv1.EndpointSlice, replicas 
 			if replica.Running() && has(replica.PodAddress(corev1.IPFamily(want.AddressType))) {
 				continue
 			}
-			if out.Replicas.Insert(replica.Ordinal); replica.Serving && !one.isMachine() {
+			out.Replicas.Insert(replica.Ordinal)
+			if replica.Serving && !one.isMachine() {
 				out.Members.Insert(one.member)
 			}
 		}

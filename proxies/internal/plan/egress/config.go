@@ -13,27 +13,31 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// liveConfig returns the entries that the replicas are given now. A damaged file is rebuilt.
+// liveConfig returns the entries of the replicas' current config. It ignores a damaged file, which the plan then
+// rebuilds.
 func liveConfig(in *members.Inputs) (live map[string]config) {
 	_ = json.Unmarshal(in.Mounted()[egressservices.KeyEgressServices], &live)
 	_ = json.Unmarshal(proxyconfig.Decompress(in.Mounted()[proxyconfig.MoreEgressKey]), &live)
 	return live
 }
 
-// render moves the machines that Tailscale's file has no room for out of configs, into a file that only the built-in proxy reads.
+// render encodes the config files. For the built-in proxy, it moves the machines that exceed imageCapacity out of
+// configs, into a second file that Tailscale's image does not read.
 func render(configs map[string]config, builtin bool) map[string][]byte {
 	var has capacity
 	files, more := map[string][]byte{}, map[string]config{}
 	for _, key := range slices.Sorted(maps.Keys(configs)) {
-		if !builtin || !strings.HasPrefix(key, machineKey) {
+		if !builtin || !strings.HasPrefix(key, machineKeyPrefix) {
 			continue
 		}
-		if has = (capacity{has.machines + 1, has.ports + len(configs[key].Ports)}); has.machines > imageCapacity.machines || has.ports > imageCapacity.ports {
+		has = capacity{has.machines + 1, has.ports + len(configs[key].Ports)}
+		if has.machines > imageCapacity.machines || has.ports > imageCapacity.ports {
 			more[key] = configs[key]
 			delete(configs, key)
 		}
 	}
-	if files[egressservices.KeyEgressServices] = plan.Encode(configs); len(more) > 0 {
+	files[egressservices.KeyEgressServices] = plan.Encode(configs)
+	if len(more) > 0 {
 		files[proxyconfig.MoreEgressKey] = proxyconfig.Compress(plan.Encode(more))
 	}
 	return files

@@ -1,5 +1,5 @@
-// Package egress plans for the members and the machines of an egress group. Each gets a ClusterIP Service, whose
-// ports lead to ports of their own on the replicas, which forward them to its tailnet target.
+// Package egress plans for the members and the machines of an egress group. Each of them gets a ClusterIP Service.
+// Every port of that Service has its own target port on the replicas, which forward it to the tailnet.
 package egress
 
 import (
@@ -20,7 +20,8 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/plan/workload"
 )
 
-// retryKey changes to make the replicas look the names up again. Unless a name passes to another device, they do that only when a file changes.
+// retryKey names a file that the operator changes to make the replicas resolve their targets again. They do that only
+// when a file changes, or when a name passes to another device.
 const retryKey = "retry"
 
 // Children are the objects of a group's members, as they should be.
@@ -31,29 +32,31 @@ type Children struct {
 	// Isolated says that the replicas need a NetworkPolicy, and Rules are its rules for the members' ports.
 	Isolated bool
 	Rules    []networkingv1.NetworkPolicyIngressRule
-	// Machines is nil for a group without spec.machines. Unfinished says that some of their endpoints wait for a later plan.
+	// Machines is nil for a group without spec.machines. Unfinished says that some machines' endpoints are left for a
+	// later plan.
 	Machines   *MachineStatus
 	Unfinished bool
-	// SplitSince is since when only some replicas have had the rules of new members, or zero.
-	// It only saves writes, so it need not be stored.
-	SplitSince time.Time
+	// PartlyAppliedSince is the time since which only some replicas have applied the rules of new members, or zero. It
+	// is used only to save writes, so it need not be stored.
+	PartlyAppliedSince time.Time
 }
 
-// MemberChildren are those of one member or machine.
+// MemberChildren are the Service and EndpointSlices of one member or machine.
 type MemberChildren struct {
 	Member api.Ref
 	// Service is nil if it stays as it is.
 	Service *workload.ProxyService
 	Slices  []*discoveryv1.EndpointSlice
-	// Published says that Pods are already sent this way.
+	// Published says that an EndpointSlice already has endpoints, so that Pods may be using the route.
 	Published bool
 }
 
-// IsMachine reports whether they are a machine's.
+// IsMachine reports whether the children belong to a machine.
 func (c MemberChildren) IsMachine() bool { return c.Member.Kind == machineKind }
 
-// Plan does for a group's members and machines what they ask. splitSince is that of the last plan.
-func Plan(in *members.Inputs, all []members.Replica, spec *workload.Spec, splitSince time.Time, out *members.Result) Children {
+// Plan plans the config and the children for a group's members and machines. partlyAppliedSince comes from the last
+// plan.
+func Plan(in *members.Inputs, all []members.Replica, spec *workload.Spec, partlyAppliedSince time.Time, out *members.Result) Children {
 	live, replicas, builtin := liveConfig(in), readReplicas(all), in.OnlyBuiltin(spec)
 	present, machinesPresent, room := presentRoutes(in, live), presentMachines(in, live), maxEntries
 	for _, was := range machinesPresent {
@@ -69,7 +72,7 @@ func Plan(in *members.Inputs, all []members.Replica, spec *workload.Spec, splitS
 	isolated, rules := isolate(in, routes, replicas, live)
 	configs := map[string]config{}
 	for _, one := range routes {
-		// Nothing new is forwarded before the NetworkPolicy has it.
+		// Forward no new port before the stored NetworkPolicy covers it.
 		if !isolated || one.isAdmitted(in) {
 			configs[one.key] = one.config()
 		} else if was, had := live[one.key]; had && one.covers(present[one.member]) {
@@ -84,13 +87,14 @@ func Plan(in *members.Inputs, all []members.Replica, spec *workload.Spec, splitS
 		out.Files[retryKey] = []byte(stamp)
 	}
 
-	children := Children{Isolated: isolated, Rules: rules, SplitSince: awaitStragglers(routes, replicas, splitSince, in.Timer)}
-	kept := map[string]bool{} // the names of Services and EndpointSlices
+	children := Children{Isolated: isolated, Rules: rules, PartlyAppliedSince: waitForAllReplicas(routes, replicas, partlyAppliedSince, in.Timer)}
+	kept := map[string]bool{} // by "Service <name>" or "EndpointSlice <name>"
 	for _, one := range memberRoutes {
-		children.Members = append(children.Members, one.children(in, replicas, !children.SplitSince.IsZero(), kept))
+		children.Members = append(children.Members, one.children(in, replicas, !children.PartlyAppliedSince.IsZero(), kept))
 		one.noteLostEndpoints(children.Members[len(children.Members)-1].Slices, all, out)
 	}
-	if machines.children(replicas, all, out, &children, kept); len(in.Group.Spec.Machines) > 0 {
+	machines.children(replicas, all, out, &children, kept)
+	if len(in.Group.Spec.Machines) > 0 {
 		children.Machines = &machines.status
 	}
 	children.prune(in, kept)
@@ -101,7 +105,8 @@ func Plan(in *members.Inputs, all []members.Replica, spec *workload.Spec, splitS
 	return children
 }
 
-// reportMembers returns, for each target that a replica has not found, when that was added and when it changed.
+// reportMembers adds the members' statuses to the report. For each target that a replica has not resolved, or has
+// resolved to an old address, it returns when the target was added and when it last changed.
 func reportMembers(in *members.Inputs, routes []*route, replicas []replica, usesIPTables bool, out *members.Result) (unresolved []time.Time) {
 	for _, one := range routes {
 		target := in.Tailnet.Targets[one.name]
@@ -111,8 +116,8 @@ func reportMembers(in *members.Inputs, routes []*route, replicas []replica, uses
 		case refused:
 		case outdated:
 			out.Report.SetMemberStatus(one.member, one.outdatedStatus(in, replicas[0].StatefulSet(), target))
-		case reported && last.State != plan.Invalid && one.service == nil, target.Presence == remote.Unknown && last == hasLeft(in.Parent.Name, one.name):
-			out.Report.SetMemberStatus(one.member, last) // nothing new is known, as after a handover
+		case reported && last.State != plan.Invalid && one.service == nil, target.Presence == remote.Unknown && last == leftTailnetStatus(in.Parent.Name, one.name):
+			out.Report.SetMemberStatus(one.member, last) // Nothing new is known, for example after a change of leader.
 		}
 		if one.service == nil {
 			continue
@@ -127,7 +132,7 @@ func reportMembers(in *members.Inputs, routes []*route, replicas []replica, uses
 // Remove deletes the objects of all of a group's members, and releases its machines.
 func Remove(in *members.Inputs) (children Children) {
 	kept := map[string]bool{}
-	(&fleet{in: in, present: presentMachines(in, nil)}).children(nil, nil, members.NewResult(), &children, kept)
+	(&machinePlanner{in: in, present: presentMachines(in, nil)}).children(nil, nil, members.NewResult(), &children, kept)
 	children.prune(in, kept)
 	return children
 }
@@ -145,6 +150,7 @@ func (c *Children) prune(in *members.Inputs, kept map[string]bool) {
 	}
 }
 
+// noteWithdrawals records the members that would lose a port or their target.
 func noteWithdrawals(live map[string]config, present map[api.Ref]*route, routes []*route, out *members.Result) {
 	next, keys := map[api.Ref]*route{}, map[string]bool{}
 	for _, one := range routes {
@@ -153,20 +159,20 @@ func noteWithdrawals(live map[string]config, present map[api.Ref]*route, routes 
 	for member, was := range present {
 		if had := len(was.ports)+len(was.configured)+len(was.slices) > 0 && (was.service == nil || !HoldsOnlyAddresses(was.service)); had && (next[member] == nil || !next[member].covers(was)) {
 			if was.isMachine() {
-				member = api.Ref{} // it rests on the group alone
+				member = api.Ref{} // A machine has no object of its own to read again.
 			}
 			out.Members.Insert(member)
 		}
 	}
 	for key := range live {
 		if !keys[key] {
-			out.Members.Insert(api.Ref{}) // which stands for a route whose member may be unknown
+			out.Members.Insert(api.Ref{}) // The member of this entry may be unknown.
 		}
 	}
 }
 
-// retryStamp returns the content of retryKey. It changes at a quarter of the time since an unresolved
-// target was last added or changed, within bounds.
+// retryStamp returns the content of the file retryKey. While a target is unresolved, the content changes at an interval
+// of a quarter of the time since that target was added or changed, between 3 seconds and a minute.
 func retryStamp(stamp string, unresolved []time.Time, timer *plan.Timer) string {
 	if len(unresolved) == 0 {
 		return stamp
@@ -181,14 +187,15 @@ func retryStamp(stamp string, unresolved []time.Time, timer *plan.Timer) string 
 	return timer.Stamp()
 }
 
-// awaitStragglers returns since when new members that only some replicas forward have been held
-// back, or zero if none is. The other replicas are moments behind, and publishing twice would double the writes.
-func awaitStragglers(routes []*route, replicas []replica, since time.Time, timer *plan.Timer) time.Time {
-	split := len(slices.DeleteFunc(slices.Clone(routes), func(one *route) bool { return !one.isSplit(replicas) }))
+// waitForAllReplicas returns the time since which new routes have been waiting for all replicas to apply them. It
+// returns zero if none is waiting, or if the wait is over. The other replicas are usually moments behind, and
+// publishing the endpoints twice would double the writes.
+func waitForAllReplicas(routes []*route, replicas []replica, since time.Time, timer *plan.Timer) time.Time {
+	waiting := len(slices.DeleteFunc(slices.Clone(routes), func(one *route) bool { return !one.isPartlyApplied(replicas) }))
 	if since.IsZero() {
 		since = timer.Now
 	}
-	if split == 0 || timer.Reached(since.Add(500*time.Millisecond+time.Duration(split)*20*time.Millisecond)) {
+	if waiting == 0 || timer.Reached(since.Add(500*time.Millisecond+time.Duration(waiting)*20*time.Millisecond)) {
 		return time.Time{}
 	}
 	return since

@@ -136,7 +136,7 @@ func TestANewMemberWaitsBrieflyForAllReplicas(t *testing.T) {
 	}
 	row := plantest.Table(t, routing, outcome)
 	row("it is held back at first", routed, onlyOneHasIt)
-	row("it is published after a second", routed+"; cache:10001 via 1", onlyOneHasIt, func(g *group) { g.SplitSince = g.Now.Add(-time.Second) })
+	row("it is published after a second", routed+"; cache:10001 via 1", onlyOneHasIt, func(g *group) { g.PartlyAppliedSince = g.Now.Add(-time.Second) })
 }
 
 func TestReplicasLookAgainForATargetThatTheyCannotSee(t *testing.T) {

@@ -14,26 +14,29 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/plan/workload"
 )
 
-// isolate reports whether the replicas need a NetworkPolicy, and returns its rules. Once they have one, it must admit the open members too.
+// isolate reports whether the replicas need a NetworkPolicy, and returns its rules. A NetworkPolicy denies whatever it
+// does not list, so the rules also cover the members that are open to all namespaces.
 func isolate(in *members.Inputs, routes []*route, replicas []replica, live map[string]config) (needed bool, rules []networkingv1.NetworkPolicyIngressRule) {
-	ports, keys := map[string][]networkingv1.NetworkPolicyPort{}, sets.New[string]() // the first by the namespaces, joined
+	ports, keys := map[string][]networkingv1.NetworkPolicyPort{}, sets.New[string]() // ports is keyed by the admitted namespaces, joined with spaces.
 	machineNamespaces := slices.Compact(slices.Sorted(slices.Values(in.Group.Spec.MachineNamespaces)))
 	if len(in.Group.Spec.Machines) > 0 {
 		needed, rules = machineNamespaces != nil, append(rules, workload.Admit(machineNamespaces, machinePolicyPorts()...))
 	}
 	for _, one := range routes {
-		if keys.Insert(one.key); one.isMachine() {
+		keys.Insert(one.key)
+		if one.isMachine() {
 			one.namespaces = machineNamespaces
 			continue
 		}
 		m := in.Find(one.member)
-		if one.namespaces = m.Tenancy.Namespaces; m.Unwatched || m.Tenancy.KeepsIsolation() {
+		one.namespaces = m.Tenancy.Namespaces
+		if m.Unwatched || m.Tenancy.KeepsIsolation() {
 			one.namespaces, _ = in.Admitted(one.policyPorts()[0])
 		}
 		admitted := strings.Join(one.namespaces, " ")
 		needed, ports[admitted] = needed || admitted != "", append(ports[admitted], one.policyPorts()...)
 	}
-	// A policy stays until the replicas have dropped the routes that it closes.
+	// Keep the NetworkPolicy until the replicas have dropped the removed routes, which would otherwise be open to all.
 	if in.NetworkPolicy != nil {
 		forwarded := slices.Collect(maps.Keys(live))
 		for _, p := range replicas {
@@ -65,7 +68,8 @@ func (one *route) policyPorts() (ports []networkingv1.NetworkPolicyPort) {
 	return ports
 }
 
-// isAdmitted reports whether the stored NetworkPolicy treats each of a route's ports as it should. Without one, all are open.
+// isAdmitted reports whether the stored NetworkPolicy admits exactly the route's namespaces to each of its ports.
+// Without a NetworkPolicy, every port is open to all.
 func (one *route) isAdmitted(in *members.Inputs) bool {
 	return !slices.ContainsFunc(one.policyPorts(), func(port networkingv1.NetworkPolicyPort) bool {
 		namespaces, found := in.Admitted(port)

@@ -18,20 +18,22 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/plan/workload"
 )
 
-// A selected machine has a route as a member does. Its parent is the group, and its Service stores what is known of it.
+// A selected machine has a route, just as a member does. The parent of its Service is the group, and the Service's
+// annotations store the machine's ID, name and tags.
 
 const (
 	machineKind api.Kind = "machine"
-	// machineKey begins a machine's key in the replicas' config. No member's has a dot.
-	machineKey = "m."
+	// machineKeyPrefix begins a machine's key in the replicas' config. A member's key never contains a dot.
+	machineKeyPrefix = "m."
 
 	annotationMachineID, annotationMachineTags = "tailbridge/machine-id", "tailbridge/machine-tags"
-	// annotationReleasedAt is on the Service of a machine that is no longer selected, which only holds its addresses.
+	// annotationReleasedAt marks the Service of a machine that is no longer selected. That Service only reserves its
+	// cluster IPs.
 	annotationReleasedAt = "tailbridge/released-at"
 
-	// newAtOnce bounds the Services that one plan makes, and changesAtOnce the machines that it writes
-	// for, so that a member never waits long. Each write triggers the next plan.
-	newAtOnce, changesAtOnce = 250, 500
+	// One plan creates at most maxNewServices Services, and writes for at most maxChanges machines, so that a member
+	// never waits long. The writes trigger the next plan.
+	maxNewServices, maxChanges = 250, 500
 	// recheckAddresses is how often a group that is short of Service addresses counts them again.
 	recheckAddresses = 30 * time.Second
 )
@@ -57,7 +59,8 @@ func MachineOf(service *corev1.Service) remote.Machine {
 	return remote.Machine{ID: stored[annotationMachineID], Name: stored[api.AnnotationDNSName], Tags: strings.Fields(stored[annotationMachineTags])}
 }
 
-// machineRef stands for a machine among the members. Its name is that of the machine's Service.
+// machineRef returns the reference that identifies a machine among the members. Its name is that of the machine's
+// Service.
 func machineRef(in *members.Inputs, name string) api.Ref {
 	label, _, _ := strings.Cut(name, ".")
 	return api.Ref{Kind: machineKind, Name: api.Ref{Kind: machineKind, Namespace: in.Parent.Name + " " + name, Name: label}.ChildName()}
@@ -65,7 +68,7 @@ func machineRef(in *members.Inputs, name string) api.Ref {
 
 func (one *route) isMachine() bool { return one.member.Kind == machineKind }
 
-// isServed is false for a machine that has only a Service which holds its addresses.
+// isServed is false for a machine that has no Service, or whose Service only reserves its cluster IPs.
 func (one *route) isServed() bool { return MachineOf(one.service).ID != "" }
 
 // presentMachines is presentRoutes for machines.
@@ -74,7 +77,7 @@ func presentMachines(in *members.Inputs, live map[string]config) map[api.Ref]*ro
 	named := func(service string) *route {
 		ref := api.Ref{Kind: machineKind, Name: service}
 		if routes[ref] == nil {
-			routes[ref] = &route{member: ref, key: machineKey + service}
+			routes[ref] = &route{member: ref, key: machineKeyPrefix + service}
 		}
 		return routes[ref]
 	}
@@ -91,15 +94,15 @@ func presentMachines(in *members.Inputs, live map[string]config) map[api.Ref]*ro
 		}
 	}
 	for key, entry := range live {
-		if service, found := strings.CutPrefix(key, machineKey); found {
+		if service, found := strings.CutPrefix(key, machineKeyPrefix); found {
 			named(service).readConfig(entry)
 		}
 	}
 	return routes
 }
 
-// fleet is the plan for a group's machines.
-type fleet struct {
+// machinePlanner plans the routes of a group's machines.
+type machinePlanner struct {
 	in      *members.Inputs
 	present map[api.Ref]*route
 	routes  []*route
@@ -107,45 +110,46 @@ type fleet struct {
 
 	pool       *pool
 	limit, has capacity
-	// unmade counts the routes that have no Service yet.
-	unmade int
+	// newServices counts the machines that still need a Service.
+	newServices int
 }
 
-// planMachines serves the machines that are served already, and then new ones while there is room.
-func planMachines(in *members.Inputs, present map[api.Ref]*route, replicas []replica, builtin bool, memberRoutes int) *fleet {
-	f := &fleet{in: in, present: present, pool: newPool(present, machinePorts), limit: builtinCapacity}
+// planMachines keeps the machines that are already served, and then adds new ones while there is room.
+func planMachines(in *members.Inputs, present map[api.Ref]*route, replicas []replica, builtin bool, memberRoutes int) *machinePlanner {
+	p := &machinePlanner{in: in, present: present, pool: newPool(present, machinePorts), limit: builtinCapacity}
 	if !builtin {
-		f.limit = capacity{min(imageCapacity.machines, maxEntries-memberRoutes), imageCapacity.ports}
+		p.limit = capacity{min(imageCapacity.machines, maxEntries-memberRoutes), imageCapacity.ports}
 	}
 	selected, invalid := selectMachines(in, present, replicas)
-	f.status = MachineStatus{Counts: api.MachineCounts{Selected: int32(len(selected))}, invalid: invalid}
-	var newcomers []selection
+	p.status = MachineStatus{Counts: api.MachineCounts{Selected: int32(len(selected))}, invalid: invalid}
+	var newMachines []selection
 	kept := map[*route]bool{}
 	for _, one := range selected {
 		if was := present[machineRef(in, one.Name)]; was != nil && (was.isServed() || was.name != "") {
-			f.has.machines, f.has.ports, kept[was] = f.has.machines+1, f.has.ports+len(was.portsOr(was.configured)), true
+			p.has.machines, p.has.ports, kept[was] = p.has.machines+1, p.has.ports+len(was.portsOr(was.configured)), true
 		}
 	}
 	for _, one := range selected {
 		if was := present[machineRef(in, one.Name)]; kept[was] {
-			f.keep(one, was)
+			p.keep(one, was)
 		} else {
-			newcomers = append(newcomers, one)
+			newMachines = append(newMachines, one)
 		}
 	}
-	// The cache may lack the Service of an entry in the config, which then stays until a listing tells.
+	// The cache may lack the Service of a machine that is in the config. Keep that entry until a complete listing of
+	// the tailnet shows whether the machine exists.
 	if len(in.Group.Spec.Machines) > 0 && (!in.Machines.Whole || in.Machines.Problem != "") {
 		for _, ref := range slices.SortedFunc(maps.Keys(present), members.CompareRefs) {
 			if was := present[ref]; was.service == nil && was.name != "" && !kept[was] && !slices.ContainsFunc(in.Machines.Found, func(found remote.Machine) bool { return found.Name == was.name }) {
 				was.ports = was.configured
-				f.routes = append(f.routes, was)
+				p.routes = append(p.routes, was)
 			}
 		}
 	}
-	for _, one := range newcomers {
-		f.admit(one)
+	for _, one := range newMachines {
+		p.addNew(one)
 	}
-	return f
+	return p
 }
 
 func (one *route) portsOr(others []corev1.ServicePort) []corev1.ServicePort {
@@ -155,74 +159,78 @@ func (one *route) portsOr(others []corev1.ServicePort) []corev1.ServicePort {
 	return one.ports
 }
 
-// keep never takes a machine away for lack of room. It then gets no new port.
-func (f *fleet) keep(one selection, was *route) {
+// keep plans for a machine that is already served. If the group is full, the machine keeps its ports but gets no new
+// ones.
+func (p *machinePlanner) keep(one selection, was *route) {
 	had := was.portsOr(was.configured)
 	more := len(one.ports) - len(had)
-	if more > 0 && f.has.ports+more > f.limit.ports || !f.add(one, was) {
+	if more > 0 && p.has.ports+more > p.limit.ports || !p.add(one, was) {
 		one.ports = slices.DeleteFunc(one.ports, func(port corev1.ServicePort) bool {
 			return !slices.ContainsFunc(had, func(other corev1.ServicePort) bool { return other.Port == port.Port && other.Protocol == port.Protocol })
 		})
-		if f.status.refuse(api.ReasonGroupFull, one.Name, f.isFull()); len(one.ports) > 0 && f.add(one, was) {
-			f.routes[len(f.routes)-1].refused = true
+		p.status.refuse(api.ReasonGroupFull, one.Name, p.fullMessage())
+		if len(one.ports) > 0 && p.add(one, was) {
+			p.routes[len(p.routes)-1].refused = true
 		}
 	}
-	f.has.ports += len(one.ports) - len(had)
+	p.has.ports += len(one.ports) - len(had)
 }
 
-func (f *fleet) admit(one selection) {
-	ref := machineRef(f.in, one.Name)
-	was := cmp.Or(f.present[ref], &route{member: ref, key: machineKey + ref.Name})
+// addNew plans for a machine that is not served yet, or records why it is refused.
+func (p *machinePlanner) addNew(one selection) {
+	ref := machineRef(p.in, one.Name)
+	was := cmp.Or(p.present[ref], &route{member: ref, key: machineKeyPrefix + ref.Name})
 	switch needsAddress := was.service == nil; {
-	case f.has.machines >= f.limit.machines || f.has.ports+len(one.ports) > f.limit.ports:
-		f.status.refuse(api.ReasonGroupFull, one.Name, f.isFull())
-	case needsAddress && f.unmade >= f.in.Machines.Headroom:
-		f.refuseAddress(one.Name)
-	case needsAddress && f.unmade >= newAtOnce:
-		f.unmade, f.has = f.unmade+1, capacity{f.has.machines + 1, f.has.ports + len(one.ports)} // its turn comes with a later plan
-	case f.add(one, was):
-		f.has = capacity{f.has.machines + 1, f.has.ports + len(one.ports)}
+	case p.has.machines >= p.limit.machines || p.has.ports+len(one.ports) > p.limit.ports:
+		p.status.refuse(api.ReasonGroupFull, one.Name, p.fullMessage())
+	case needsAddress && p.newServices >= p.in.Machines.Headroom:
+		p.refuseAddress(one.Name)
+	case needsAddress && p.newServices >= maxNewServices:
+		p.newServices, p.has = p.newServices+1, capacity{p.has.machines + 1, p.has.ports + len(one.ports)} // A later plan creates its Service.
+	case p.add(one, was):
+		p.has = capacity{p.has.machines + 1, p.has.ports + len(one.ports)}
 	default:
-		f.status.refuse(api.ReasonGroupFull, one.Name, "its ports are held for machines that were selected until a short while ago")
+		p.status.refuse(api.ReasonGroupFull, one.Name, "its ports are held for machines that were selected until a short while ago")
 	}
 }
 
-func (f *fleet) refuseAddress(name string) {
+func (p *machinePlanner) refuseAddress(name string) {
 	why := fmt.Sprintf("machines leave a quarter of the cluster's Service addresses free, up to %d; add a ServiceCIDR, or select fewer", maxReserve)
-	if !f.in.Machines.KnowsRanges {
+	if !p.in.Machines.KnowsRanges {
 		why = "the cluster has no ServiceCIDR objects, so its free Service addresses cannot be counted; give the operator --service-cidrs"
 	}
-	f.status.refuse(api.ReasonAddressesLow, name, why)
-	f.in.Reached(f.in.Now.Add(recheckAddresses))
+	p.status.refuse(api.ReasonAddressesLow, name, why)
+	p.in.Reached(p.in.Now.Add(recheckAddresses))
 }
 
-func (f *fleet) isFull() string {
-	if f.limit == builtinCapacity {
-		return fmt.Sprintf("a group holds %d machines, with %d ports in all; use another ProxyGroup", f.limit.machines, f.limit.ports)
+func (p *machinePlanner) fullMessage() string {
+	if p.limit == builtinCapacity {
+		return fmt.Sprintf("a group holds %d machines, with %d ports in all; use another ProxyGroup", p.limit.machines, p.limit.ports)
 	}
-	return fmt.Sprintf("on Tailscale's image this group holds %d machines, with %d ports in all; use the runtime builtin, or another ProxyGroup", f.limit.machines, f.limit.ports)
+	return fmt.Sprintf("on Tailscale's image this group holds %d machines, with %d ports in all; use the runtime builtin, or another ProxyGroup", p.limit.machines, p.limit.ports)
 }
 
 // add gives a machine its ports on the replicas, and reports whether there were enough.
-func (f *fleet) add(one selection, was *route) bool {
+func (p *machinePlanner) add(one selection, was *route) bool {
 	next := &route{member: was.member, key: was.key, name: one.Name, ports: slices.Clone(one.ports), service: was.service, slices: was.slices, machine: one.Machine}
-	if !f.pool.give(next, was) {
+	if !p.pool.allocate(next, was) {
 		return false
 	}
 	if was.service == nil {
-		switch f.unmade++; {
-		case f.unmade > f.in.Machines.Headroom:
-			f.refuseAddress(one.Name)
+		switch p.newServices++; {
+		case p.newServices > p.in.Machines.Headroom:
+			p.refuseAddress(one.Name)
 			fallthrough
-		case f.unmade > newAtOnce:
+		case p.newServices > maxNewServices:
 			next.machine = remote.Machine{}
 		}
 	}
-	f.routes = append(f.routes, next)
+	p.routes = append(p.routes, next)
 	return true
 }
 
-// machineService returns nil if the Service is as it should be, or is not to be made yet.
+// machineService returns the Service that a machine should have. It returns nil if the Service is up to date, or is
+// left for a later plan.
 func (one *route) machineService(in *members.Inputs) *workload.ProxyService {
 	stored := MachineOf(one.service)
 	if one.machine.ID == "" || stored.ID == one.machine.ID && stored.Name == one.name && slices.Equal(stored.Tags, one.machine.Tags) &&
@@ -235,7 +243,8 @@ func (one *route) machineService(in *members.Inputs) *workload.ProxyService {
 	return &workload.ProxyService{Want: want, Record: one.name}
 }
 
-// release takes its name from the Service of a machine that has no route, and lets the Service go once no client can have its address cached.
+// release removes the DNS name from the Service of a machine that has no route. The Service is deleted only once no
+// client can still have its address cached.
 func (one *route) release(in *members.Inputs, kept map[string]bool) *workload.ProxyService {
 	if one.service == nil {
 		return nil
@@ -255,12 +264,13 @@ func HoldsOnlyAddresses(service *corev1.Service) bool {
 	return service.Annotations[annotationReleasedAt] != ""
 }
 
-// Losses says why a group cannot change to Tailscale's image, if it has too much for that.
+// Losses says why a group cannot change to Tailscale's image, if it has more machines, ports or members than that image
+// supports.
 func Losses(in *members.Inputs) (losses workload.Losses) {
 	var has capacity
 	live := liveConfig(in)
 	for key, entry := range live {
-		if strings.HasPrefix(key, machineKey) {
+		if strings.HasPrefix(key, machineKeyPrefix) {
 			has = capacity{has.machines + 1, has.ports + len(entry.Ports)}
 		}
 	}

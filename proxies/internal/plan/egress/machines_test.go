@@ -43,8 +43,8 @@ func lists(found ...remote.Machine) func(*plantest.Group) {
 
 var builder, runner = machine("1", "build-1", "tag:build"), machine("2", "runner-1", "tag:ci")
 
-// withFleet serves builder.
-func withFleet() *plantest.Group {
+// withMachine returns a group that serves the machine builder.
+func withMachine() *plantest.Group {
 	g := plantest.NewGroup(api.ProxyGroupTypeEgress)
 	g.Machines, g.Settings.MachineAddressHold = members.Machines{Headroom: 1 << 20, KnowsRanges: true}, time.Minute
 	selects(byTag)(g)
@@ -53,7 +53,7 @@ func withFleet() *plantest.Group {
 	return g
 }
 
-func verdictOn(g *plantest.Group) (lines []string) {
+func machinesCondition(g *plantest.Group) (lines []string) {
 	status := g.Last.Status(plan.Outcome{})
 	for _, condition := range status.Conditions {
 		if condition.Type == api.ConditionMachinesReady {
@@ -63,7 +63,7 @@ func verdictOn(g *plantest.Group) (lines []string) {
 	return lines
 }
 
-// servedMachines has a line for each machine's Service, and then the verdict.
+// servedMachines has a line for each machine's Service, and then one for the condition MachinesReady.
 func servedMachines(g *plantest.Group) (lines []string) {
 	lines = plantest.Only(g.Settle(), "restart", "replace", "never")
 	for _, service := range g.Services {
@@ -77,12 +77,12 @@ func servedMachines(g *plantest.Group) (lines []string) {
 		lines = append(lines, label)
 	}
 	slices.Sort(lines)
-	return append(lines, verdictOn(g)...)
+	return append(lines, machinesCondition(g)...)
 }
 
 func TestWhatIsSelected(t *testing.T) {
 	const both = "build-1 tcp-22; runner-1 tcp-22; MachinesReady{2 2 0}"
-	row := plantest.Table(t, withFleet, servedMachines)
+	row := plantest.Table(t, withMachine, servedMachines)
 	row("by tag", "build-1 tcp-22; MachinesReady{1 1 0}")
 	row("by any tag", both, selects("{tags: ['tag:build', 'tag:CI'], ports: [{port: 22}]}"))
 	row("by a name as it is typed", both, selects("{names: [' Runner-*. ', 'build-[0-9]'], ports: [{port: 22}]}"))
@@ -100,7 +100,7 @@ func TestWhatTakesAMachineAway(t *testing.T) {
 		return func(g *plantest.Group) { g.Settle(); g.Now = g.Now.Add(d) }
 	}
 	untagged, typo := lists(machine("1", "build-1")), selects("{tags: ['tag:build'], names: ['build-1.example'], ports: [{port: 22}]}")
-	row := plantest.Table(t, withFleet, servedMachines)
+	row := plantest.Table(t, withMachine, servedMachines)
 	row("a failed listing does not", stays+"ListingFailed{1 1 0}", failing)
 	row("nor a handover", stays+"MachinesPending{1 1 0}", func(g *plantest.Group) { g.Machines.Machines = remote.Machines{} })
 	row("nor a listing that lacks it", stays+"MachinesReady{1 1 0}", lists(runner))
@@ -123,8 +123,8 @@ func TestWhatTakesAMachineAway(t *testing.T) {
 	row("it is held beyond the group's deletion", "an address is held", func(g *plantest.Group) { plantest.Delete(g.Group) })
 }
 
-func TestAMachineThatGoesHandsItsPortToNoOther(t *testing.T) {
-	g := withFleet()
+func TestAReleasedMachinesPortIsNotReusedAtOnce(t *testing.T) {
+	g := withMachine()
 	lists(machine("1", "build-2", "tag:build"))(g)
 	if g.Settle(); len(g.Services) != 2 || g.Services[0].Spec.Ports[0].TargetPort == g.Services[1].Spec.Ports[0].TargetPort {
 		t.Errorf("the Services are %v", g.Services)
@@ -144,8 +144,8 @@ func TestLimitsRefuseOnlyFurtherMachines(t *testing.T) {
 		g.Class = plantest.Class(api.ProxyClassSpec{Runtime: api.RuntimeBuiltin})
 		g.Settle()
 	}
-	row := plantest.Table(t, withFleet, func(g *plantest.Group) []string {
-		lines := append(plantest.Only(g.Settle(), "withdraw", "replace", "never"), verdictOn(g)...)
+	row := plantest.Table(t, withMachine, func(g *plantest.Group) []string {
+		lines := append(plantest.Only(g.Settle(), "withdraw", "replace", "never"), machinesCondition(g)...)
 		if g.Mounted()[proxyconfig.MoreEgressKey] != nil {
 			lines = append(lines, "two files")
 		}
@@ -155,7 +155,7 @@ func TestLimitsRefuseOnlyFurtherMachines(t *testing.T) {
 	row("the built-in proxy has more room", "MachinesReady{902 902 0}; two files", builtin, many(902))
 	row("and is kept while that is needed", "MachinesReady{902 902 0}; two files", builtin, many(902), func(g *plantest.Group) { g.Settle(); g.Class = plan.Class{} })
 	row("the reserve of addresses", "ServiceAddressesLow{3 1 2}", headroom(0), many(3))
-	row("an older claim", "NameClaimed{1 0 1}", func(g *plantest.Group) { g.Machines.Outclaimed = sets.New(g.Services[0].Name) })
+	row("an older claim", "NameClaimed{1 0 1}", func(g *plantest.Group) { g.Machines.NameClaimed = sets.New(g.Services[0].Name) })
 }
 
 func TestHeadroom(t *testing.T) {

@@ -11,19 +11,20 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/plan/members"
 )
 
-// A portRange is some of the replicas' ports, each used once whatever its protocol.
+// A portRange is a range of the replicas' ports. Each number is used only once, whatever the protocol.
 type portRange struct{ first, last int32 }
 
-// Tailscale's operator has the same range for members. That of machines ends where Linux's ephemeral ports begin.
+// Tailscale's operator uses the same range for members. The range for machines ends where Linux's ephemeral ports
+// begin.
 var memberPorts, machinePorts = portRange{10000, 10999}, portRange{11000, 32767}
 
 func (r portRange) has(port int32) bool { return r.first <= port && port <= r.last }
 
-// pool knows whose each of the ports in a range is.
+// pool records which member or machine uses each port of a range.
 type pool struct {
 	portRange
 	holders map[int32]api.Ref
-	// lowestFree has no free port below it.
+	// No port below lowestFree is free.
 	lowestFree int32
 }
 
@@ -33,7 +34,7 @@ func newPool(present map[api.Ref]*route, ports portRange) *pool {
 	p := &pool{ports, map[int32]api.Ref{}, ports.first}
 	for member, one := range present {
 		for _, port := range one.ports {
-			// Only an edit by hand gives two Services one port.
+			// Two Services can share a port only after a manual edit. The older one keeps it.
 			if other, taken := p.holders[port.TargetPort.IntVal]; p.has(port.TargetPort.IntVal) && (!taken || api.OlderClaim(one.service, present[other].service)) {
 				p.holders[port.TargetPort.IntVal] = member
 			}
@@ -49,9 +50,10 @@ func newPool(present map[api.Ref]*route, ports portRange) *pool {
 	return p
 }
 
-// give sets the replicas' number for each of a route's ports, given what the route was. It reports whether there were enough.
-func (p *pool) give(one, was *route) bool {
-	// Of two numbers for one port, the later is taken, which is the Service's.
+// allocate sets the target port of each of a route's ports, keeping those that the route had in was. It reports whether
+// there were enough free ports.
+func (p *pool) allocate(one, was *route) bool {
+	// If the config and the Service disagree about a port, the Service wins, because it comes later in the list.
 	numbers, ok := p.assign(one.member, one.ports, slices.Concat(was.configured, was.ports))
 	for i, number := range numbers {
 		one.ports[i].TargetPort = intstr.FromInt32(number)
@@ -59,7 +61,8 @@ func (p *pool) give(one, was *route) bool {
 	return ok
 }
 
-// assign returns a replicas' port for each wanted one, or takes none. A port that stays keeps its own.
+// assign returns a target port for each wanted port. A port that is also in held keeps its target port. If there are
+// too few, assign takes none.
 func (p *pool) assign(member api.Ref, wanted, held []corev1.ServicePort) ([]int32, bool) {
 	numbers := make([]int32, len(wanted))
 	for i, port := range wanted {
@@ -79,7 +82,8 @@ func (p *pool) assign(member api.Ref, wanted, held []corev1.ServicePort) ([]int3
 				numbers[i] = next
 			}
 		}
-		// The member's own former ports come last, and let it change ports in a full group.
+		// As a last resort, reuse the member's own former target ports, so that it can change its ports in a full
+		// group.
 		for _, had := range held {
 			if number := had.TargetPort.IntVal; numbers[i] == 0 && p.holders[number] == member && !slices.Contains(numbers, number) {
 				numbers[i] = number

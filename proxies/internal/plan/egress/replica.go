@@ -19,10 +19,11 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// brokenIPv6 is so because the image leaves the brackets out of its rule, and the port becomes part of the address.
+// brokenIPv6 describes a bug in Tailscale's image, which leaves the brackets out of its iptables rule, so that the port
+// becomes part of the address.
 const brokenIPv6 = "IPv6 connections fail with Tailscale's image v1.102, whose iptables rules for them are wrong; set the chart's proxyConfig.firewallMode to nftables"
 
-// replica is one that is running, with the rules that its present Pod has reported.
+// replica is a running replica, with the rules that its current Pod has reported.
 type replica struct {
 	members.Replica
 	rules egressservices.Status
@@ -46,8 +47,8 @@ func readReplicas(all []members.Replica) (replicas []replica) {
 	return replicas
 }
 
-// targets returns where the replica forwards these ports of a route, which is nowhere if it cannot
-// find the target, and whether it has taken them up at all.
+// targets returns the addresses to which the replica forwards these ports of a route, and whether it has applied them
+// at all. There are no addresses if it cannot resolve the target.
 func (p replica) targets(one *route, ports []corev1.ServicePort) ([]netip.Addr, bool) {
 	rule := p.rules.Services[one.key]
 	if rule == nil {
@@ -86,12 +87,13 @@ func (p replica) endpoint(one *route, ports []corev1.ServicePort, family corev1.
 	return p.PodAddress(family)
 }
 
-func (one *route) isSplit(replicas []replica) bool {
+// isPartlyApplied reports whether a route has no endpoints yet, and only some of the serving replicas have applied it.
+func (one *route) isPartlyApplied(replicas []replica) bool {
 	return !one.published() && slices.ContainsFunc(replicas, func(p replica) bool { return p.Serving && p.has(one) }) &&
 		slices.ContainsFunc(replicas, func(p replica) bool { return p.Serving && !p.has(one) })
 }
 
-// isOutdated reports whether a replica forwards to an address that the target's name has lost.
+// isOutdated reports whether a replica forwards to an address that the target no longer has.
 func (one *route) isOutdated(replicas []replica, target remote.Target) bool {
 	return slices.ContainsFunc(replicas, func(p replica) bool {
 		found, _ := p.targets(one, one.ports)
@@ -99,48 +101,50 @@ func (one *route) isOutdated(replicas []replica, target remote.Target) bool {
 	})
 }
 
-// outdatedStatus names a remedy, since Tailscale's image v1.102 remembers for good a peer that left in an update which also changed its own settings.
+// outdatedStatus suggests a restart. Tailscale's image v1.102 never forgets a peer whose removal arrived in the same
+// update as a change of its own settings.
 func (one *route) outdatedStatus(in *members.Inputs, statefulSet string, target remote.Target) report.Member {
 	if target.Presence == remote.Absent {
-		return hasLeft(in.Parent.Name, one.name)
+		return leftTailnetStatus(in.Parent.Name, one.name)
 	}
 	return report.Member{State: plan.Pending, Message: fmt.Sprintf(`a replica still forwards to an address that %s no longer has; if this lasts, run: kubectl -n %s annotate --overwrite statefulset %s %s="$(date)"`,
 		one.name, in.Settings.Namespace, statefulSet, api.AnnotationRestart)}
 }
 
-func hasLeft(group, name string) report.Member {
+func leftTailnetStatus(group, name string) report.Member {
 	return report.Member{State: plan.Pending, Message: fmt.Sprintf(
 		"the replicas of ProxyGroup %s cannot see %s, which has left the tailnet; bring the machine back, or correct %s", group, name, api.AnnotationTailnetFQDN)}
 }
 
-func cannotSee(group, name string) report.Member {
+func unresolvedStatus(group, name string) report.Member {
 	return report.Member{State: plan.Pending, Message: fmt.Sprintf(
 		"the replicas of ProxyGroup %s cannot see %s; check that the machine exists and that the tailnet's policy lets them reach it", group, name)}
 }
 
-// setStatus reports what the replicas cannot do for a member, and returns whether one of them has not found its target.
+// setStatus adds to the report what the replicas cannot forward for a member. It returns whether one of them has not
+// resolved the target's name.
 func (one *route) setStatus(group string, replicas []replica, usesIPTables bool, out report.Report) (unresolved bool) {
-	taken, resolved := false, false
-	dead := slices.Clone(one.service.Spec.IPFamilies)
+	applied, resolved := false, false
+	unforwarded := slices.Clone(one.service.Spec.IPFamilies)
 	for _, p := range replicas {
 		targets, has := p.targets(one, one.ports)
-		taken, resolved, unresolved = taken || has, resolved || len(targets) > 0, unresolved || has && len(targets) == 0
-		dead = slices.DeleteFunc(dead, func(family corev1.IPFamily) bool { return p.endpoint(one, one.ports, family) != "" })
+		applied, resolved, unresolved = applied || has, resolved || len(targets) > 0, unresolved || has && len(targets) == 0
+		unforwarded = slices.DeleteFunc(unforwarded, func(family corev1.IPFamily) bool { return p.endpoint(one, one.ports, family) != "" })
 	}
 	_, reported := out.Members[one.member.String()]
 	switch {
-	case reported || !taken:
-	case len(dead) == 0:
-		// A later image may not have the fault, so the endpoints stay.
+	case reported || !applied:
+	case len(unforwarded) == 0:
+		// Keep the endpoints, because a later image may not have this bug.
 		if usesIPTables && slices.Contains(one.service.Spec.IPFamilies, corev1.IPv6Protocol) {
 			out.SetMemberStatus(one.member, report.Member{State: plan.Ready, Note: brokenIPv6})
 		}
 	case !resolved && one.name != "":
-		out.SetMemberStatus(one.member, cannotSee(group, one.name))
-	case len(dead) == len(one.service.Spec.IPFamilies):
-		out.SetMemberStatus(one.member, report.Member{State: plan.Failed, Message: fmt.Sprintf("the replicas cannot forward to this target in the cluster's address family, %s", dead[0])})
+		out.SetMemberStatus(one.member, unresolvedStatus(group, one.name))
+	case len(unforwarded) == len(one.service.Spec.IPFamilies):
+		out.SetMemberStatus(one.member, report.Member{State: plan.Failed, Message: fmt.Sprintf("the replicas cannot forward to this target in the cluster's address family, %s", unforwarded[0])})
 	default:
-		out.SetMemberStatus(one.member, report.Member{State: plan.Ready, Note: fmt.Sprintf("%s is not forwarded: the target has no such address, or the nodes have no NAT for it", dead[0])})
+		out.SetMemberStatus(one.member, report.Member{State: plan.Ready, Note: fmt.Sprintf("%s is not forwarded: the target has no such address, or the nodes have no NAT for it", unforwarded[0])})
 	}
 	return unresolved && one.name != ""
 }

@@ -20,31 +20,33 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/plan/workload"
 )
 
-// A route is one member's or one machine's way into the tailnet.
+// A route is the forwarding of one member's or one machine's ports to its target in the tailnet.
 type route struct {
 	member api.Ref
 	key    string // in the replicas' config
 	ip     netip.Addr
 	name   string
-	// ports have the member's number as Port, and the replicas' as TargetPort. configured are those of the replicas' config.
+	// In ports, Port is the member's port and TargetPort is the replicas' port. configured are the ports in the
+	// replicas' current config.
 	ports, configured []corev1.ServicePort
 	// tailnetPorts has the target's port for each of the replicas' ports.
 	tailnetPorts map[int32]int32
 	// hash is report.EgressHash, or empty for a route that is kept as it was.
 	hash string
-	// namespaces are those that may reach it, or nil for all.
+	// namespaces are the namespaces that may use the route, or nil for all.
 	namespaces []string
 	// service and slices are the member's children, if it has any yet.
 	service *corev1.Service
 	slices  []*discoveryv1.EndpointSlice
 
-	// machine is what a machine's Service should store. refused says that it lacks some of its ports.
+	// machine is what a machine's Service should store. refused says that the group had no room for some of the
+	// machine's ports.
 	machine remote.Machine
 	refused bool
 }
 
-// config is egressservices.Config with its ports in a stable order. It names no health check:
-// with one, a stopping replica waits out its whole grace period if any member has no endpoint.
+// config is egressservices.Config with its ports in a stable order. It has no health check endpoint. With one, a
+// stopping replica would wait for its whole grace period if any member had no endpoint.
 type config struct {
 	TailnetTarget egressservices.TailnetTarget `json:"tailnetTarget"`
 	Ports         []egressservices.PortMap     `json:"ports"`
@@ -66,29 +68,30 @@ func (one *route) portMap(port corev1.ServicePort) egressservices.PortMap {
 	return egressservices.PortMap{Protocol: string(port.Protocol), MatchPort: uint16(match), TargetPort: uint16(cmp.Or(one.tailnetPorts[match], port.Port))}
 }
 
-// published reports whether Pods can already be sent this way.
+// published reports whether one of the route's EndpointSlices has endpoints.
 func (one *route) published() bool {
 	return slices.ContainsFunc(one.slices, func(slice *discoveryv1.EndpointSlice) bool { return len(slice.Endpoints) > 0 })
 }
 
-func (one *route) isWhole() bool {
+func (one *route) isComplete() bool {
 	return one.service != nil && len(one.ports) > 0 && (one.ip.IsValid() || one.name != "")
 }
 
-// mayStay reports whether a route that is not what its member asks for can be kept.
+// mayStay reports whether an existing route can be kept although it is not what its member now asks for.
 func (one *route) mayStay(in *members.Inputs) bool {
 	served := tenancy.Request{Group: in.Parent.Name, Target: tenancy.TargetText(one.ip, one.name)}
-	return one.isWhole() && in.Find(one.member).Tenancy.Stops(one.member, served) == ""
+	return one.isComplete() && in.Find(one.member).Tenancy.Stops(one.member, served) == ""
 }
 
-// covers reports whether a route forwards all that an earlier one of its member's did.
+// covers reports whether a route forwards everything that was, the same member's earlier route, did.
 func (one *route) covers(was *route) bool {
 	return one.ip == was.ip && one.name == was.name && !slices.ContainsFunc(slices.Concat(was.ports, was.configured), func(had corev1.ServicePort) bool {
 		return !slices.ContainsFunc(one.ports, func(port corev1.ServicePort) bool { return one.portMap(port) == was.portMap(had) })
 	})
 }
 
-// presentRoutes reads every member's route back from its children and the replicas' config. That of a new member is empty.
+// presentRoutes reads every member's current route from its children and the replicas' config. A new member's route is
+// empty.
 func presentRoutes(in *members.Inputs, live map[string]config) map[api.Ref]*route {
 	routes, keys := map[api.Ref]*route{}, map[string]bool{}
 	for _, m := range in.Members {
@@ -109,7 +112,8 @@ func presentRoutes(in *members.Inputs, live map[string]config) map[api.Ref]*rout
 		}
 	}
 	for _, one := range routes {
-		// Two members can have one key, which is then that of the one with a Service.
+		// Two members can have the same key, such as a-b/c and a/b-c. The entry then belongs to the member that has a
+		// Service.
 		if one.service == nil && keys[one.key] {
 			continue
 		}
@@ -134,17 +138,17 @@ type candidate struct {
 	was     *route
 }
 
-// planRoutes serves the members that have a route first, and then the oldest. One whose request is refused keeps what it has.
-// No new member is served past room.
+// planRoutes serves first the members that have a route, and then the others, oldest first. A member whose request is
+// refused keeps what it has. A new member is refused if the number of routes has reached room.
 func planRoutes(in *members.Inputs, present map[api.Ref]*route, room int, out *members.Result) (routes []*route) {
 	var candidates []candidate
 	pool, keys := newPool(present, memberPorts), map[string]api.Ref{}
 	for _, m := range in.Members {
-		switch intent, standing := in.ServiceStanding(m); {
+		switch intent, action := in.ServiceAction(m); {
 		case m.Ref.Kind != api.KindService:
-		case standing == members.Present:
+		case action == members.Serve:
 			candidates = append(candidates, candidate{m.Service, intent, present[m.Ref]})
-		case standing == members.Frozen && present[m.Ref].mayStay(in):
+		case action == members.Keep && present[m.Ref].mayStay(in):
 			routes, keys[present[m.Ref].key] = append(routes, present[m.Ref]), m.Ref
 		}
 	}
@@ -164,7 +168,8 @@ func planRoutes(in *members.Inputs, present map[api.Ref]*route, room int, out *m
 		}
 		if err != nil {
 			out.Report.SetMemberStatus(c.was.member, report.Member{State: plan.Invalid, Message: err.Error()})
-			if one = c.was; !one.mayStay(in) || keys[one.key].Name != "" {
+			one = c.was
+			if !one.mayStay(in) || keys[one.key].Name != "" {
 				continue
 			}
 		}
@@ -177,7 +182,7 @@ func (c candidate) route(group string, pool *pool, keys map[string]api.Ref) (*ro
 	was := c.was
 	one := &route{member: was.member, key: was.key, ip: c.intent.TargetIP, name: c.intent.TargetName, hash: report.EgressHash(c.service, c.intent), service: was.service, slices: was.slices}
 	if holder, taken := keys[one.key]; taken {
-		return nil, fmt.Errorf("the proxies know this Service as %q, and so they do the older %s/%s; rename this one or use another ProxyGroup", one.key, holder.Namespace, holder.Name)
+		return nil, fmt.Errorf("this Service has the key %q in the proxies' config, and so does the older %s/%s; rename this one or use another ProxyGroup", one.key, holder.Namespace, holder.Name)
 	}
 	for _, port := range c.service.Spec.Ports {
 		if port.Protocol == corev1.ProtocolSCTP {
@@ -185,7 +190,7 @@ func (c candidate) route(group string, pool *pool, keys map[string]api.Ref) (*ro
 		}
 		one.ports = append(one.ports, corev1.ServicePort{Name: cmp.Or(port.Name, "tailscale-unnamed"), Protocol: port.Protocol, Port: port.Port})
 	}
-	if !pool.give(one, was) {
+	if !pool.allocate(one, was) {
 		return nil, fmt.Errorf("ProxyGroup %s is full: it forwards at most %d ports, and this Service needs %d; use another ProxyGroup", group, pool.last-pool.first+1, len(one.ports))
 	}
 	one.tailnetPorts = map[int32]int32{}

@@ -22,7 +22,7 @@ type selection struct {
 	ports []corev1.ServicePort
 }
 
-// selectMachines returns those that should be served, by name, and what is wrong with spec.machines.
+// selectMachines returns the machines that should be served, sorted by name, and the first error in spec.machines.
 func selectMachines(in *members.Inputs, present map[api.Ref]*route, replicas []replica) (selected []selection, invalid error) {
 	var entries []api.MachineSelector
 	for i, entry := range in.Group.Spec.Machines {
@@ -40,14 +40,16 @@ func selectMachines(in *members.Inputs, present map[api.Ref]*route, replicas []r
 				one.ports = append(one.ports, servicePorts(entry.Ports)...)
 			}
 		}
-		// The invalid entry may be the one that selected it, unless it has lost a tag since.
+		// The invalid entry may be the one that selected this machine, so the machine keeps its ports unless it has
+		// lost a tag since.
 		if was := present[machineRef(in, name)]; invalid != nil && was != nil && MachineOf(was.service).ID == one.ID && sets.New(one.Tags...).HasAll(MachineOf(was.service).Tags...) {
 			for _, port := range was.ports {
 				one.ports = append(one.ports, corev1.ServicePort{Name: port.Name, Protocol: port.Protocol, Port: port.Port})
 			}
 		}
 		slices.SortFunc(one.ports, func(a, b corev1.ServicePort) int { return cmp.Compare(a.Name, b.Name) })
-		if one.ports = slices.Compact(one.ports); len(one.ports) > 0 {
+		one.ports = slices.Compact(one.ports)
+		if len(one.ports) > 0 {
 			selected = append(selected, one)
 		}
 	}
@@ -62,8 +64,8 @@ func servicePorts(asked []api.MachinePort) (ports []corev1.ServicePort) {
 	return ports
 }
 
-// knownMachines returns, by name, those in the listing, and those that are served and not shown to be gone.
-// So an edit of spec.machines withdraws a machine even while the tailnet cannot be listed.
+// knownMachines returns, by name, the machines in the listing and the served machines that are not proven to be gone.
+// An edit of spec.machines can therefore withdraw a machine even while the tailnet cannot be listed.
 func knownMachines(in *members.Inputs, present map[api.Ref]*route, replicas []replica) map[string]remote.Machine {
 	listing, known, listed := in.Machines, map[string]remote.Machine{}, sets.New[string]()
 	domain := ""
@@ -84,22 +86,24 @@ func knownMachines(in *members.Inputs, present map[api.Ref]*route, replicas []re
 		if _, hasName := known[stored.Name]; hasName || stored.ID == "" || listed.Has(stored.ID) || listing.Gone.Has(stored.ID) {
 			continue
 		}
-		// Only a few of the missing machines are asked for by their IDs. When many have left, the replicas are the witnesses for the rest.
-		if !listing.Whole || strings.Contains(stored.ID, ":") || !was.isLostTo(replicas) {
+		// The operator looks up only a few of the missing devices by their IDs. Any other counts as gone if a complete
+		// listing lacks it and the replicas cannot resolve it either. That does not apply to a Tailscale Service, whose
+		// ID contains a colon.
+		if !listing.Whole || strings.Contains(stored.ID, ":") || !was.isUnresolvedBy(replicas) {
 			known[stored.Name] = stored
 		}
 	}
 	return known
 }
 
-// isLostTo reports whether replicas have looked a route's name up, and none has found it.
-func (one *route) isLostTo(replicas []replica) (lost bool) {
+// isUnresolvedBy reports whether some of the replicas have looked up a route's name, and none has found it.
+func (one *route) isUnresolvedBy(replicas []replica) (unresolved bool) {
 	for _, p := range replicas {
 		targets, has := p.targets(one, nil)
 		if len(targets) > 0 {
 			return false
 		}
-		lost = lost || has
+		unresolved = unresolved || has
 	}
-	return lost
+	return unresolved
 }

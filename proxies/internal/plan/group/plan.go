@@ -1,4 +1,5 @@
-// Package group plans for a ProxyGroup: its replicas, and their config, which is computed whole from all of its members.
+// Package group plans a ProxyGroup's replicas and their config. Each plan computes the whole config from all of the
+// group's members.
 package group
 
 import (
@@ -31,10 +32,10 @@ import (
 type Inputs struct {
 	members.Inputs
 	Class plan.Class
-	// MayImpersonate says that the ServiceAccount of auth mode exists.
+	// MayImpersonate says that the ServiceAccount for an API server proxy in auth mode exists.
 	MayImpersonate bool
-	// SplitSince is the last plan's egress.Children.SplitSince.
-	SplitSince time.Time
+	// PartlyAppliedSince is the last plan's egress.Children.PartlyAppliedSince.
+	PartlyAppliedSince time.Time
 }
 
 // Workload returns the inputs that a group has in common with a dedicated proxy.
@@ -42,7 +43,8 @@ func (in *Inputs) Workload() *workload.Inputs { return &in.Inputs.Inputs }
 
 // Plan is what to write for one group. A nil part is left as it is.
 type Plan struct {
-	// Edit comes before a new StatefulSet, so that no device can join for a group that could be deleted unseen.
+	// Edit adds the finalizer. It is written before a new StatefulSet, so that the group cannot be deleted unnoticed
+	// once it has a device.
 	Edit *Edit
 	// Disown removes the owner references that format 1 and Tailscale's operator put on a group's Secrets.
 	Disown bool
@@ -55,11 +57,12 @@ type Plan struct {
 	Report      *report.Report
 	Workload    *workload.Plan
 	Budget      *policyv1.PodDisruptionBudget
-	// OpenGates comes after the endpoints and the advertisements.
+	// OpenGates are the Pods whose readiness gate to set to true, once the endpoints and the advertisements are
+	// written.
 	OpenGates []*corev1.Pod
 
 	Withdrawals members.Withdrawals
-	// Disrupts is as in workload.Plan, and also set before the finalizers are released.
+	// Disrupts has the same meaning as in workload.Plan. It is also set when the plan removes the finalizers.
 	Disrupts bool
 	// Status gives the group's status, once the outcome of the writes is known.
 	Status func(plan.Outcome) Status
@@ -67,7 +70,7 @@ type Plan struct {
 
 // Edit is a change of a group's metadata.
 type Edit struct {
-	// Finalizers are all of ours that it should have.
+	// Finalizers are all of the operator's finalizers that the group should have.
 	Finalizers []string
 	// ServedAs, if set, is the value of api.AnnotationServedAs.
 	ServedAs string
@@ -81,25 +84,25 @@ func New(in *Inputs) Plan {
 	}
 	switch {
 	case newer != "":
-		return Plan{Status: only(in, plan.Status{State: plan.Invalid, Message: newer}, reasons)}
+		return Plan{Status: fixedStatus(in, plan.Status{State: plan.Invalid, Message: newer})}
 	case in.Group == nil || in.Group.DeletionTimestamp != nil:
 		return remove(in)
 	}
-	spec, objection := specOf(in)
+	spec, notRunnable := specOf(in)
 	if spec == nil {
-		return Plan{Disown: true, Workload: new(workload.Leave(in.Workload())), Status: only(in, objection, reasons)}
+		return Plan{Disown: true, Workload: new(workload.Leave(in.Workload())), Status: fixedStatus(in, notRunnable)}
 	}
-	return run(in, spec, objection)
+	return run(in, spec, notRunnable)
 }
 
-func run(in *Inputs, spec *workload.Spec, objection plan.Status) Plan {
+func run(in *Inputs, spec *workload.Spec, notRunnable plan.Status) Plan {
 	out, result := Plan{Disown: true, Edit: &Edit{Finalizers: []string{api.Finalizer}}}, members.NewResult()
-	replicas := serving(in.Wanted(spec), device.ReadRecord(in.Record), in.Timer)
+	replicas := markServing(in.Wanted(spec), device.ReadRecord(in.Record), in.Timer)
 	var apiStatus *apiserver.Status
 	switch spec.Kind {
 	case pod.EgressGroup:
 		// An earlier group of this name may have been of another type.
-		out.Egress, out.Names = egress.Plan(&in.Inputs, replicas, spec, in.SplitSince, result), releaseNames(in, result.Report)
+		out.Egress, out.Names = egress.Plan(&in.Inputs, replicas, spec, in.PartlyAppliedSince, result), releaseNames(in, result.Report)
 	case pod.IngressGroup:
 		out.Egress, out.Names = egress.Remove(&in.Inputs), ingress.Plan(&in.Inputs, replicas, spec, result)
 	default:
@@ -115,7 +118,8 @@ func run(in *Inputs, spec *workload.Spec, objection plan.Status) Plan {
 		spec.Certificates = append(spec.Certificates, certificate.Name)
 	}
 	proxies := workload.Run(in.Workload(), spec)
-	if proxies.Isolation = new(workload.Isolation); out.Egress.Isolated {
+	proxies.Isolation = new(workload.Isolation)
+	if out.Egress.Isolated {
 		proxies.Isolation = in.Isolate(spec.Selector, append(out.Egress.Rules, workload.Admit(nil, in.OwnPorts(spec)...))...)
 	}
 	renewals := tsservice.Renewals(&in.Inputs, replicas)
@@ -127,35 +131,37 @@ func run(in *Inputs, spec *workload.Spec, objection plan.Status) Plan {
 	if result.Files != nil {
 		out.Config = &corev1.ConfigMap{ObjectMeta: in.Child(spec, ConfigMapName(in.Group)), BinaryData: result.Files}
 	}
-	out.Workload, out.Report, out.Budget, out.OpenGates = &proxies, &result.Report, budget(in, spec), gatesToOpen(replicas, result)
-	if out.Egress.Unfinished { // a Pod that is ready lets a rollout go on
+	out.Workload, out.Report, out.Budget, out.OpenGates = &proxies, &result.Report, disruptionBudget(in, spec), gatesToOpen(replicas, result)
+	if out.Egress.Unfinished { // A ready Pod would let a rollout continue before all machines have their endpoints.
 		out.OpenGates = nil
 	}
 	out.Withdrawals, out.Disrupts = result.Withdrawals, proxies.Disrupts || len(renewals) > 0
 	out.Status = func(outcome plan.Outcome) Status {
 		status := proxies.State.Status(outcome)
 		if spec.Paused && spec.RuntimeNote == "" {
-			status.State, status.Message = objection.State, objection.Message
+			status.State, status.Message = notRunnable.State, notRunnable.Message
 		}
 		if status.State == plan.Failed && in.Tailnet.Unavailable != "" {
 			status.Reason = api.ReasonProxyGroupTailnetUnavailable
 		}
 		machines := out.Egress.Machines
 		if machines == nil {
-			return describe(status, proxies.State, apiStatus)
+			return runningStatus(status, proxies.State, apiStatus)
 		}
-		return withMachines(in, status, proxies.State, machines)
+		return statusWithMachines(in, status, proxies.State, machines)
 	}
-	// A restored group stays marked as such until it is ready, and has the ID that owns its names.
+	// A group stays marked as restored until it is ready. If it has Tailscale Services, the ID that owns them must have
+	// been restored too.
 	if !spec.Restoring || out.Status(plan.Outcome{}).State == plan.Ready && (in.HasIdentity || len(result.Report.Names) == 0) {
 		out.Edit.ServedAs = plan.ServedAs(in.Parent, in.Group)
 	}
 	return out
 }
 
+// releaseNames releases all of a group's Tailscale Services.
 func releaseNames(in *Inputs, out report.Report) tsservice.Plan {
 	names := tsservice.New(&in.Inputs, out)
-	names.Release(nil) // no name waits for a replica that is being removed, or that cannot advertise it
+	names.Release(nil) // Wait for no replica: they are all being removed, or are of a type that advertises nothing.
 	return names.Plan
 }
 
@@ -164,7 +170,7 @@ func remove(in *Inputs) Plan {
 	out := Plan{Disown: true, PruneConfig: true, Egress: egress.Remove(&in.Inputs), Report: new(report.New())}
 	out.Names = releaseNames(in, *out.Report)
 	if in.Group == nil {
-		out.Workload, out.Status = new(workload.RemoveOrphaned(in.Workload())), only(in, plan.Status{}, nil)
+		out.Workload, out.Status = new(workload.RemoveOrphaned(in.Workload())), fixedStatus(in, plan.Status{})
 		out.Disrupts = !out.Workload.State.Gone || len(out.Report.Names) > 0
 		return out
 	}
@@ -177,15 +183,15 @@ func remove(in *Inputs) Plan {
 	}
 	out.Status = func(outcome plan.Outcome) Status {
 		if problem := cmp.Or(state.Problem(outcome), outcome.Note); problem != "" {
-			return only(in, plan.Status{State: plan.Failed, Message: "cannot remove the group yet: " + problem}, reasons)(outcome)
+			return fixedStatus(in, plan.Status{State: plan.Failed, Message: "cannot remove the group yet: " + problem})(outcome)
 		}
 		return Status{}
 	}
 	return out
 }
 
-// budget lets evictions take one replica at a time, even the only one.
-func budget(in *Inputs, spec *workload.Spec) *policyv1.PodDisruptionBudget {
+// disruptionBudget lets evictions take one replica at a time, even if it is the only one.
+func disruptionBudget(in *Inputs, spec *workload.Spec) *policyv1.PodDisruptionBudget {
 	return &policyv1.PodDisruptionBudget{ObjectMeta: in.Child(spec, spec.Name), Spec: policyv1.PodDisruptionBudgetSpec{
 		Selector:                   &metav1.LabelSelector{MatchLabels: spec.Selector},
 		MaxUnavailable:             new(intstr.FromInt(1)),

@@ -42,8 +42,8 @@ func ConfigMapName(group *api.ProxyGroup) string {
 	return podKinds[group.Spec.Type].ConfigMapName(StatefulSetName(group.Name))
 }
 
-// specOf describes a group's replicas. If the group cannot be run as written, it says why, and
-// the spec keeps the replicas that exist as they are, or is nil if there are none.
+// specOf describes a group's replicas. If the group cannot run as written, the status says why. The spec then keeps the
+// existing replicas as they are, or is nil if there are none.
 func specOf(in *Inputs) (*workload.Spec, plan.Status) {
 	group, ref, name := in.Group, in.Parent, StatefulSetName(in.Parent.Name)
 	spec := &workload.Spec{
@@ -67,33 +67,34 @@ func specOf(in *Inputs) (*workload.Spec, plan.Status) {
 		losses = egress.Losses(&in.Inputs)
 	}
 	in.ChooseRuntime(spec, losses)
-	objection, usable := in.Class.Usable()
-	// k8s-proxy reads none of those variables.
+	notRunnable, usable := in.Class.Usable()
+	// Accept a ProxyClass whose only problem is its environment variables, because k8s-proxy reads none of those that
+	// are refused.
 	if refused := pod.RefusedVariables(spec.Class); spec.Kind == pod.APIServerGroup && !spec.Builtin && len(refused) > 0 &&
-		strings.HasSuffix(objection.Message, "not valid: "+strings.Join(slices.Sorted(slices.Values(refused)), "; ")) {
-		objection, usable = plan.Status{}, true
+		strings.HasSuffix(notRunnable.Message, "not valid: "+strings.Join(slices.Sorted(slices.Values(refused)), "; ")) {
+		notRunnable, usable = plan.Status{}, true
 	}
 	if in.Tailnet.Moved != "" {
-		objection, usable = plan.Status{State: plan.Invalid, Message: in.Tailnet.Moved}, false
+		notRunnable, usable = plan.Status{State: plan.Invalid, Message: in.Tailnet.Moved}, false
 	}
 	if usable {
-		err := cmp.Or(check(group, spec, in.Settings, in.MayImpersonate), spec.CheckVariables(in.Settings))
+		err := cmp.Or(validate(group, spec, in.Settings, in.MayImpersonate), spec.CheckVariables(in.Settings))
 		if err == nil {
-			return spec, objection
+			return spec, notRunnable
 		}
-		objection = plan.Status{State: plan.Invalid, Message: err.Error()}
+		notRunnable = plan.Status{State: plan.Invalid, Message: err.Error()}
 	}
 	if len(in.StatefulSets) == 0 {
-		return nil, objection
+		return nil, notRunnable
 	}
 	spec.Pause(in.StatefulSets[0])
-	return spec, objection
+	return spec, notRunnable
 }
 
-func check(group *api.ProxyGroup, spec *workload.Spec, settings *plan.Settings, mayImpersonate bool) error {
+func validate(group *api.ProxyGroup, spec *workload.Spec, settings *plan.Settings, mayImpersonate bool) error {
 	impersonating := []string{apiserver.ImpersonatingServiceAccount}
 	if settings.APIServerProxyTags != nil {
-		impersonating = append(impersonating, api.APIServerProxyName, "operator") // the second is that of Tailscale's operator
+		impersonating = append(impersonating, api.APIServerProxyName, "operator") // "operator" is the ServiceAccount of Tailscale's operator.
 	}
 	classPod, program := pod.ClassPod(spec.Class), pod.ProgramOf(spec.Class)
 	switch forAPI := spec.Kind == pod.APIServerGroup; {

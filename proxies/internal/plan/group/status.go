@@ -33,9 +33,9 @@ type Status struct {
 	Machines    *api.MachineCounts
 }
 
-// only changes ProxyGroupReady and the side conditions, whatever the outcome, and
-// ProxyGroupAvailable once that is no longer right.
-func only(in *Inputs, status plan.Status, reasons plan.Reasons) func(plan.Outcome) Status {
+// fixedStatus returns a Plan.Status that does not depend on the outcome of the writes. It sets ProxyGroupReady and the
+// side conditions, and corrects ProxyGroupAvailable only if that has become wrong.
+func fixedStatus(in *Inputs, status plan.Status) func(plan.Outcome) Status {
 	switch available := slices.ContainsFunc(in.Replicas, device.Replica.Ready); {
 	case in.Group == nil:
 	case available && meta.IsStatusConditionFalse(in.Group.Status.Conditions, api.ConditionProxyGroupAvailable):
@@ -48,7 +48,9 @@ func only(in *Inputs, status plan.Status, reasons plan.Reasons) func(plan.Outcom
 	}
 }
 
-func describe(status plan.Status, state workload.State, apiStatus *apiserver.Status) Status {
+// runningStatus returns the status of a group that has replicas to run. apiStatus is nil unless its type is
+// kube-apiserver.
+func runningStatus(status plan.Status, state workload.State, apiStatus *apiserver.Status) Status {
 	if status.State == "" || apiStatus != nil && apiStatus.Unsettled && status.State != plan.Failed {
 		return Status{}
 	}
@@ -82,15 +84,16 @@ func describe(status plan.Status, state workload.State, apiStatus *apiserver.Sta
 	return out
 }
 
-// withMachines is describe for a group that has spec.machines. After a handover, their status stays as it is until the first listing.
-func withMachines(in *Inputs, status plan.Status, state workload.State, machines *egress.MachineStatus) Status {
+// statusWithMachines is runningStatus for a group that has spec.machines. After a change of leader, the status of the
+// machines stays as it is until the new leader has listed the tailnet.
+func statusWithMachines(in *Inputs, status plan.Status, state workload.State, machines *egress.MachineStatus) Status {
 	condition, counts := machines.Condition(in.Machines), &machines.Counts
 	before := meta.FindStatusCondition(in.Group.Status.Conditions, api.ConditionMachinesReady)
 	if !in.Machines.Listed && in.Machines.Problem == "" && before != nil && before.ObservedGeneration == in.Group.Generation {
 		condition, counts = *before, in.Group.Status.Machines
 	}
 	status.Side = append(status.Side, condition)
-	out := describe(status, state, nil)
+	out := runningStatus(status, state, nil)
 	out.Machines = counts
 	return out
 }

@@ -17,7 +17,7 @@ import (
 const (
 	maxNames      = 1000
 	maxConfigSize = 700 << 10
-	// nameSize is what a name takes besides its routes.
+	// nameSize is how many bytes of the config a name takes, without its routes.
 	nameSize = 300
 )
 
@@ -27,7 +27,7 @@ func (p *planner) activeMembers() (active []*member) {
 	var all []*member
 	byRef, requesters := map[string]*member{}, map[string][]*member{}
 	for _, from := range p.Members {
-		m := read(p.Inputs, from)
+		m := readMember(p.Inputs, from)
 		all, byRef[m.Ref.String()] = append(all, m), m
 	}
 	assignMembers(p.out.Report.Names, all, p.Parent.Name, p.live)
@@ -37,21 +37,22 @@ func (p *planner) activeMembers() (active []*member) {
 		}
 	}
 	for _, m := range all {
-		if m.standing == members.Present && (m.hasRoutes || len(m.names) > 0) || m.standing == members.Frozen && len(m.names) > 0 {
+		if m.action == members.Serve && (m.hasRoutes || len(m.names) > 0) || m.action == members.Keep && len(m.names) > 0 {
 			active = append(active, m)
 		}
 		p.noteRequester(requesters, m)
 	}
 	for _, neighbour := range p.Neighbours {
 		if byRef[neighbour.Ref.String()] == nil {
-			p.noteRequester(requesters, read(p.Inputs, neighbour))
+			p.noteRequester(requesters, readMember(p.Inputs, neighbour))
 		}
 	}
 	slices.SortStableFunc(active, func(a, b *member) int {
 		return cmp.Or(trueFirst(len(a.names) > 0, len(b.names) > 0), compareAges(a, b))
 	})
 	for _, m := range active {
-		if m.unchanged = m.standing == members.Frozen; !m.unchanged {
+		m.unchanged = m.action == members.Keep
+		if !m.unchanged {
 			// A member's former name is kept only while no other member asks for it.
 			m.names = slices.DeleteFunc(m.names, func(hostname string) bool { return hostname != m.hostname && len(requesters[hostname]) > 0 })
 			m.refusal = p.refusalFor(m, requesters[m.hostname], byRef)
@@ -62,30 +63,34 @@ func (p *planner) activeMembers() (active []*member) {
 	}
 	p.enforceLimits(active)
 	for _, m := range active {
-		p.claim(m)
+		p.setClaims(m)
 	}
 	return active
 }
 
+// noteRequester adds a member to those that ask for its host name, unless it could not be served anyway.
 func (p *planner) noteRequester(requesters map[string][]*member, m *member) {
 	if m.hostname != "" && m.Tenancy.Refusal == "" && m.Object().GetDeletionTimestamp() == nil && p.CanServe(m.group, api.ProxyGroupTypeIngress) {
 		requesters[m.hostname] = append(requesters[m.hostname], m)
 	}
 }
 
-func (p *planner) claim(m *member) {
-	if m.standing == members.Present && m.refusal.State == "" {
-		m.asked = m.claim(p.Inputs, m.hostname, p.live)
+// setClaims makes a member's claims: one to the name that it asks for, unless that is refused, and one to each other
+// name that it has.
+func (p *planner) setClaims(m *member) {
+	if m.action == members.Serve && m.refusal.State == "" {
+		m.requested = m.claim(p.Inputs, m.hostname, p.live)
 	}
 	for _, hostname := range m.names {
-		if m.asked == nil || hostname != m.hostname {
+		if m.requested == nil || hostname != m.hostname {
 			m.former = append(m.former, m.claim(p.Inputs, hostname, p.live))
 		}
 	}
 }
 
-// refusalFor says why a member cannot have its name yet, if it cannot. If several objects ask for
-// one name, on any group, the one that has it keeps it. If none has it, the oldest gets it.
+// refusalFor returns a status that says why a member cannot have the name that it asks for, or the zero value if it
+// can. If several objects ask for one name, in any group, the one that has the name keeps it. If none has it, the
+// oldest gets it.
 func (p *planner) refusalFor(m *member, requesters []*member, byRef map[string]*member) report.Member {
 	if slices.Contains(m.names, m.hostname) {
 		return report.Member{}
@@ -93,15 +98,15 @@ func (p *planner) refusalFor(m *member, requesters []*member, byRef map[string]*
 	taken := report.Member{State: plan.Invalid, Message: "an older Service, Ingress or Gateway has the name " + m.hostname + "; choose another host name"}
 	switch name := p.out.Report.Names[m.hostname]; {
 	case byRef[name.Member] == nil:
-	case byRef[name.Member].standing == members.Frozen:
+	case byRef[name.Member].action == members.Keep:
 		return taken
 	case byRef[name.Member].Object() == nil && !byRef[name.Member].SeenDeleted && name.Releasing == "":
 		return report.Member{State: plan.Pending, Message: "the name " + m.hostname + " is kept for " + byRef[name.Member].Ref.Describe() +
 			", which does not exist but may be restored from a backup; `tailbridge cleanup --unclaimed` frees it"}
 	}
 	for _, other := range requesters {
-		holds := slices.Contains(other.names, m.hostname) || other.group != m.group && p.Reports[other.group].Names[m.hostname].Member == other.Ref.String()
-		if other != m && (holds || cmp.Or(compareAges(other, m), members.CompareRefs(other.Ref, m.Ref)) < 0) {
+		hasName := slices.Contains(other.names, m.hostname) || other.group != m.group && p.Reports[other.group].Names[m.hostname].Member == other.Ref.String()
+		if other != m && (hasName || cmp.Or(compareAges(other, m), members.CompareRefs(other.Ref, m.Ref)) < 0) {
 			return taken
 		}
 	}
@@ -115,12 +120,13 @@ func (p *planner) refusalFor(m *member, requesters []*member, byRef map[string]*
 	return report.Member{}
 }
 
-// HasFinalizer reports whether finalizers include that of an ingress group's member.
+// HasFinalizer reports whether finalizers include one that the operator puts on an ingress group's member.
 func HasFinalizer(finalizers []string) bool {
 	return slices.Contains(finalizers, api.FinalizerGroupIngress) || slices.Contains(finalizers, api.FinalizerGroupService)
 }
 
-// enforceLimits refuses the new names and the edits that would make the config too large. What the config already has is kept.
+// enforceLimits refuses the new names and the edits that would make the config too large. It keeps what the config
+// already has.
 func (p *planner) enforceLimits(active []*member) {
 	names, size := 0, 0
 	for _, m := range active {
@@ -136,7 +142,8 @@ func (p *planner) enforceLimits(active []*member) {
 		}
 		growth := -p.liveSize(m)
 		for _, hostname := range wanted {
-			if growth += nameSize; m.web != nil {
+			growth += nameSize
+			if m.web != nil {
 				growth += len(plan.Encode(m.web(hostname + "." + p.names.Domain)))
 			}
 			if p.next.sites != nil {
@@ -152,6 +159,7 @@ func (p *planner) enforceLimits(active []*member) {
 	}
 }
 
+// liveSize returns how many bytes a member takes in the stored config.
 func (p *planner) liveSize(m *member) (size int) {
 	for _, hostname := range m.names {
 		size += nameSize + len(p.live.web[tsservice.Prefix+hostname])
@@ -172,7 +180,7 @@ func trueFirst(a, b bool) int {
 	return 1
 }
 
-// compareAges puts the older member first. One whose object is not in the caches comes before all others.
+// compareAges puts the older member first. A member whose object is not in the caches comes before all others.
 func compareAges(a, b *member) int {
 	x, y := a.Object(), b.Object()
 	if x == nil || y == nil {

@@ -28,7 +28,7 @@ type serveConfig struct {
 
 func readFiles(mounted map[string][]byte) (f files) {
 	var web serveConfig
-	// Damaged files are rebuilt.
+	// Ignore a damaged file, which the plan then rebuilds.
 	_ = json.Unmarshal(mounted[pod.GroupServeConfigKey], &web)
 	_ = json.Unmarshal(mounted[ingressservices.IngressConfigKey], &f.forwarded)
 	builtin, _ := proxyconfig.Parse(mounted[proxyconfig.Key])
@@ -46,12 +46,13 @@ func (f files) services() []string {
 	return services
 }
 
-// isGateway reports whether a name is a Gateway's. Only the built-in proxy's config has those.
+// isGateway reports whether a Tailscale Service belongs to a Gateway. Gateways appear only in the built-in proxy's
+// config.
 func (f files) isGateway(service string) bool {
 	return f.sites[service].Table != nil && f.sites[service].Web == nil
 }
 
-// tables names the Secrets of the route tables, in order.
+// tables returns the sorted names of the route tables' Secrets.
 func (f files) tables() (secrets []string) {
 	for _, site := range f.sites {
 		if site.Table != nil {

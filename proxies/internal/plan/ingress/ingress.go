@@ -28,23 +28,27 @@ type planner struct {
 	out         *members.Result
 	names       *tsservice.Planner
 	replicas    []replica
-	live, next  files
+	live, next  files // the replicas' config files as they are stored, and as they should be
 	statefulSet string
 	builtin     bool
 }
 
 type replica struct {
 	members.Replica
+	// rules are the forwarding rules that the replica's current Pod has reported.
 	rules ingressservices.Configs
-	// configured lists the Tailscale Services in its config, advertising those that it advertises now, and next those that it should.
+	// configured has the Tailscale Services that the replica's config tells it to advertise, advertising those that it
+	// advertises now, and next those that it should advertise.
 	configured, advertising, next sets.Set[string]
-	applied                       bool
+	// applied says that the replica has applied everything that is planned for it.
+	applied bool
 }
 
 // Plan plans the Tailscale Services and routes of a group's members, and completes the spec of its replicas.
 func Plan(in *members.Inputs, replicas []members.Replica, spec *workload.Spec, out *members.Result) tsservice.Plan {
 	p := &planner{Inputs: in, out: out, statefulSet: spec.Name, builtin: spec.Builtin, live: readFiles(in.Mounted())}
-	if p.next.web, p.next.forwarded = map[string]json.RawMessage{}, (ingressservices.Configs{}); in.HasBuiltin(spec) {
+	p.next.web, p.next.forwarded = map[string]json.RawMessage{}, ingressservices.Configs{}
+	if in.HasBuiltin(spec) {
 		p.next.sites = map[string]proxyconfig.Site{}
 	}
 	p.names = tsservice.New(in, out.Report, p.live.services()...)
@@ -54,7 +58,7 @@ func Plan(in *members.Inputs, replicas []members.Replica, spec *workload.Spec, o
 	for _, m := range p.activeMembers() {
 		p.acquire(m)
 		for _, claim := range m.claims() {
-			if why := p.stops(m, claim); why != "" {
+			if why := p.policyViolation(m, claim); why != "" {
 				m.stopped = why
 				continue
 			}
@@ -85,12 +89,12 @@ func readReplica(r members.Replica) replica {
 	return one
 }
 
-// acquire keeps a renamed member's former names until the new one has taken over.
+// acquire claims a member's Tailscale Services. A renamed member keeps its former names until the new one is served.
 func (p *planner) acquire(m *member) {
-	if m.asked != nil {
-		p.names.Acquire(m.asked)
+	if m.requested != nil {
+		p.names.Acquire(m.requested)
 		m.former = slices.DeleteFunc(m.former, func(former *tsservice.Claim) bool {
-			return m.asked.Created && (p.isServed(m.asked) || !p.isServed(former))
+			return m.requested.Created && (p.isServed(m.requested) || !p.isServed(former))
 		})
 	}
 	for _, former := range m.former {
@@ -98,15 +102,16 @@ func (p *planner) acquire(m *member) {
 	}
 }
 
-// stops says why a TenantPolicy forbids serving a name, or "". Such a name keeps its addresses and certificate.
-func (p *planner) stops(m *member, claim *tsservice.Claim) string {
+// policyViolation returns why a TenantPolicy forbids serving a name, or "". A forbidden name keeps its addresses and
+// its certificate.
+func (p *planner) policyViolation(m *member, claim *tsservice.Claim) string {
 	served := tenancy.Request{Group: p.Parent.Name, Hostname: claim.Hostname, Tags: claim.CurrentTags}
-	if served.Tags == nil && (m.standing == members.Present || m.Tenancy.Refusal != "") {
+	if served.Tags == nil && (m.action == members.Serve || m.Tenancy.Refusal != "") {
 		served.Tags = m.tags
 	}
 	why := m.Tenancy.Stops(m.Ref, served)
 	if why == "" && p.Reports[p.Parent.Name].Members[m.Ref.String()].Stopped {
-		return m.Tenancy.Refusal // a stopped member stays stopped if its policy becomes invalid
+		return m.Tenancy.Refusal // A stopped member stays stopped if its policy becomes invalid.
 	}
 	return why
 }
@@ -118,7 +123,8 @@ func (p *planner) isServed(claim *tsservice.Claim) bool {
 	})
 }
 
-// configure adds a name to the replicas' files. A former name gets the member's present routes, so that a removed one is removed there too.
+// configure adds a name to the replicas' config files. A former name gets the member's current routes too, so that a
+// route that the user has removed is not served under any name.
 func (p *planner) configure(m *member, claim *tsservice.Claim) {
 	service := claim.Service()
 	mapping, forwarded := p.live.forwarded[service]
@@ -135,7 +141,7 @@ func (p *planner) configure(m *member, claim *tsservice.Claim) {
 	case unchanged:
 	case m.web == nil:
 		p.next.forwarded[service] = forwarding(claim.Addresses, m.Service.Spec.ClusterIPs, mapping)
-	case claim.HasSecret || claim.Configured: // replica 0 asks for a certificate at once, and must be able to store it
+	case claim.HasSecret || claim.Configured: // Replica 0 asks for a certificate at once, and needs the Secret to store it.
 		p.next.web[service] = plan.Encode(m.web(claim.FQDN))
 	}
 	switch stored, had := p.live.sites[service]; {
@@ -147,7 +153,8 @@ func (p *planner) configure(m *member, claim *tsservice.Claim) {
 	}
 }
 
-// configureGateway asks for the certificate only once its Secret exists, as configure does.
+// configureGateway adds a Gateway's name to the built-in proxy's config. It lets the proxy ask for a certificate only
+// once the Secret for that certificate exists.
 func (p *planner) configureGateway(m *member, claim *tsservice.Claim, unchanged bool) {
 	switch service := claim.Service(); {
 	case p.next.sites == nil:
@@ -166,27 +173,30 @@ func (p *planner) advertise(m *member, claim *tsservice.Claim) {
 	web := p.next.web[service] != nil && (claim.Certified || p.next.servesPlainHTTP(service)) || p.next.isGateway(service)
 	mapping, forwarded := p.next.forwarded[service]
 	site, hasSite := p.next.sites[service]
-	live := m.HasReadyEndpoint || m.Unwatched || m.isExternalName()
-	covered := slices.ContainsFunc(p.replicas, func(r replica) bool { return r.Serving && r.configured.Has(service) })
+	hasBackend := m.HasReadyEndpoint || m.Unwatched || m.isExternalName()
+	onServingReplica := slices.ContainsFunc(p.replicas, func(r replica) bool { return r.Serving && r.configured.Has(service) })
 	for i := range p.replicas {
 		r := &p.replicas[i]
 		mapped := forwarded && reflect.DeepEqual(r.rules[service], mapping)
 		r.applied = r.applied && mapped == forwarded
 		// A running replica that should no longer serve keeps a name until another replica has it in its config.
-		eligible := r.Serving || r.Running() && r.configured.Has(service) && !covered
+		eligible := r.Serving || r.Running() && r.configured.Has(service) && !onServingReplica
 		capable := r.Builtin() && hasSite || !r.Builtin() && (m.unchanged || !m.isExternalName()) && !p.next.isGateway(service)
 		if r.Builtin() && site.Table != nil && !r.configured.Has(service) && !r.ServesTable(site.Table.Secret) {
-			// A new Pod is not ready until it has read the route tables that other replicas serve. Otherwise a rollout would replace those replicas too early.
-			capable, r.applied = false, r.applied && !covered
+			// A new Pod is not ready until it has read the route tables that other replicas serve. Otherwise a rollout
+			// would replace those replicas too early.
+			capable, r.applied = false, r.applied && !onServingReplica
 		}
-		// Routes are stored before their name is first advertised.
-		if eligible && capable && (web && (claim.Configured || r.configured.Has(service)) || mapped && live) {
+		// Advertise a name for the first time only after an earlier reconcile has stored its routes.
+		if eligible && capable && (web && (claim.Configured || r.configured.Has(service)) || mapped && hasBackend) {
 			r.next.Insert(service)
 			r.applied = r.applied && r.advertising.Has(service)
 		}
 	}
 }
 
+// noteWithdrawals records the members whose config would change or be removed, and the replicas that would stop
+// advertising a name.
 func (p *planner) noteWithdrawals() {
 	withdraw := func(service string) {
 		// The zero Ref stands for a name that has no known member.
@@ -201,7 +211,8 @@ func (p *planner) noteWithdrawals() {
 	}
 	for _, r := range p.replicas {
 		for service := range r.configured.Difference(r.next) {
-			if p.out.Replicas.Insert(r.Ordinal); r.Serving {
+			p.out.Replicas.Insert(r.Ordinal)
+			if r.Serving {
 				withdraw(service)
 			}
 		}

@@ -25,35 +25,39 @@ import (
 // member is a Service, an Ingress or a Gateway, with what was read from its annotations and spec.
 type member struct {
 	members.Member
-	standing members.Standing
-	// group and hostname are those that it asks for. It asks an ingress group for no name if hostname is empty.
+	action members.Action
+	// group and hostname are what the member asks for. hostname is empty if it does not ask for an ingress group.
 	group, hostname string
 	ports, tags     []string
-	// web is an Ingress's routes, and hasRoutes says that there are any.
+	// web returns an Ingress's routes for Tailscale's image. hasRoutes says that the member has something to serve.
 	web       func(fqdn string) *ipn.ServiceConfig
 	hasRoutes bool
-	// site is its config for the built-in proxy. losses says what each runtime cannot serve of it.
+	// site returns the member's config for the built-in proxy. losses says which of its traffic each runtime cannot
+	// serve.
 	site   func(fqdn string) proxyconfig.Site
 	losses workload.Losses
 
-	// names are the host names that the group holds for it.
+	// names are the host names that the group's report lists for the member.
 	names []string
-	// asked is its claim to hostname, or nil if that is refused. former are its claims to the names that it had before.
-	asked   *tsservice.Claim
-	former  []*tsservice.Claim
-	refusal report.Member
-	// unchanged keeps its routes as they are.
+	// requested is the member's claim to hostname, or nil if that is refused. former are its claims to the names that
+	// it had before.
+	requested *tsservice.Claim
+	former    []*tsservice.Claim
+	refusal   report.Member
+	// unchanged says that the member keeps its stored routes, whatever it now asks for.
 	unchanged bool
-	// stopped, if set, is why a TenantPolicy keeps one of its names from being served.
+	// stopped, if set, is why a TenantPolicy forbids serving one of the member's names.
 	stopped string
 }
 
-func read(in *members.Inputs, from members.Member) *member {
+// readMember reads what a Service, an Ingress or a Gateway asks for, and decides what to do for it.
+func readMember(in *members.Inputs, from members.Member) *member {
 	m := &member{Member: from}
 	switch {
 	case m.Service != nil:
 		var intent api.ServiceIntent
-		if intent, m.standing = in.ServiceStanding(from); intent.Role == api.RoleExpose && intent.Group != "" {
+		intent, m.action = in.ServiceAction(from)
+		if intent.Role == api.RoleExpose && intent.Group != "" {
 			m.group, m.hostname = intent.Group, intent.Hostname
 		}
 		m.ports, m.tags, m.hasRoutes = anyPort, in.Settings.TagsOr(intent.Tags), true
@@ -61,10 +65,12 @@ func read(in *members.Inputs, from members.Member) *member {
 		m.losses = workload.Losses{OnBuiltin: serve.LossOnBuiltin(m.Service, intent), OnTailscale: serve.LossOnTailscale(intent)}
 	case m.Ingress != nil && api.IsOurIngress(m.Ingress, in.Settings.IngressClass):
 		intent, invalid := serve.ReadIngress(m.Ingress)
-		if m.standing = in.StandingOf(from, intent.Group, api.ProxyGroupTypeIngress, invalid); intent.Group != "" {
+		m.action = in.ActionFor(from, intent.Group, api.ProxyGroupTypeIngress, invalid)
+		if intent.Group != "" {
 			m.group, m.hostname = intent.Group, intent.Hostname
 		}
-		if m.ports, m.tags = []string{"tcp:443"}, in.Settings.TagsOr(intent.Tags); serve.ServesPlainHTTP(intent) {
+		m.ports, m.tags = []string{"tcp:443"}, in.Settings.TagsOr(intent.Tags)
+		if serve.ServesPlainHTTP(intent) {
 			m.ports = append(m.ports, "tcp:80")
 		}
 		routes := serve.Resolve(m.Ingress, intent, serve.Surroundings{Backends: m.Backends, ClusterDomain: in.Settings.ClusterDomain, Zones: in.Rules.Zones})
@@ -76,15 +82,17 @@ func read(in *members.Inputs, from members.Member) *member {
 	case m.Gateway != nil && api.IsOurGateway(m.Gateway, m.GatewayClass):
 		m.readGateway(in)
 	case m.Unwatched:
-		m.standing = members.Frozen
+		m.action = members.Keep
 	}
 	return m
 }
 
-// readGateway leaves the listeners and routes to the Gateway's own reconcile, so that a change of them costs the group nothing.
+// readGateway reads a Gateway's group, host name and tags. The Gateway's own reconcile handles its listeners and
+// routes, so that the group's config stays the same when they change.
 func (m *member) readGateway(in *members.Inputs) {
 	intent, invalid := gateway.Read(m.Gateway, m.GatewayClass)
-	if m.standing = in.StandingOf(m.Member, intent.Group, api.ProxyGroupTypeIngress, invalid); intent.Group != "" {
+	m.action = in.ActionFor(m.Member, intent.Group, api.ProxyGroupTypeIngress, invalid)
+	if intent.Group != "" {
 		m.group, m.hostname = intent.Group, intent.Hostname
 	}
 	m.ports, m.tags, m.hasRoutes = anyPort, in.Settings.TagsOr(intent.Tags), m.Table != nil
@@ -94,7 +102,7 @@ func (m *member) readGateway(in *members.Inputs) {
 	m.losses.OnTailscale = "a ProxyGroup serves a Gateway only if its ProxyClass has the runtime builtin"
 }
 
-// anyPort tells the API that a Tailscale Service's hosts take whichever ports they like.
+// anyPort tells the Tailscale API not to check which ports the hosts of a Tailscale Service serve.
 var anyPort = []string{"do-not-validate"}
 
 // keptRoutes returns the stored routes, without those that the Ingress has since revoked.
@@ -123,10 +131,10 @@ func (m *member) needsBuiltin() bool { return m.isExternalName() || m.Ref.Kind =
 
 // claims returns the member's claims, beginning with the name that it asks for.
 func (m *member) claims() []*tsservice.Claim {
-	if m.asked == nil {
+	if m.requested == nil {
 		return m.former
 	}
-	return append([]*tsservice.Claim{m.asked}, m.former...)
+	return append([]*tsservice.Claim{m.requested}, m.former...)
 }
 
 func (m *member) claim(in *members.Inputs, hostname string, live files) *tsservice.Claim {
@@ -134,18 +142,20 @@ func (m *member) claim(in *members.Inputs, hostname string, live files) *tsservi
 		Member: m.Ref, Hostname: hostname, Ports: m.ports, Tags: m.tags, Certificate: m.Ref.Kind == api.KindIngress,
 		Frozen: m.unchanged || hostname != m.hostname, Configured: live.has(tsservice.Prefix + hostname),
 	}
-	// A Gateway keeps a certificate that it no longer needs, since the authority issues only a few for one name.
+	// A Gateway keeps a certificate that it no longer needs, because the certificate authority issues only a few for
+	// one name.
 	if m.Ref.Kind == api.KindGateway {
 		claim.Certificate = table.SummaryOf(m.Table).Certify || cmp.Or(live.sites[claim.Service()].Table, &proxyconfig.TableRef{}).Certify
 	}
 	if !claim.Frozen {
-		claim.Share, _ = api.Switch(m.Object().GetAnnotations(), api.AnnotationShareService) // anything unclear is no opt-in
+		claim.Share, _ = api.Switch(m.Object().GetAnnotations(), api.AnnotationShareService) // An invalid value counts as false.
 		claim.Restoring = in.Settings.Restoring(m.Ref, m.Object(), in.Timer)
 	}
 	return claim
 }
 
-// assignMembers finds the member for each name that has none in the report, as after a switch from Tailscale's operator or the loss of the report.
+// assignMembers finds the member for each name that has none in the report. That happens after a switch from
+// Tailscale's operator, or if the report was lost.
 func assignMembers(names map[string]report.Name, all []*member, group string, live files) {
 	for hostname, name := range names {
 		if name.Member != "" {
@@ -173,7 +183,8 @@ func forwardsTo(config ingressservices.Config, clusterIPs []string) bool {
 	})
 }
 
-// forwarding maps a Tailscale Service's addresses to a Service's. While they are unknown, those of the live config are used.
+// forwarding maps a Tailscale Service's addresses to a Service's cluster IPs. While the Tailscale Service's addresses
+// are unknown, it uses those in the stored config.
 func forwarding(addresses []netip.Addr, clusterIPs []string, live ingressservices.Config) (config ingressservices.Config) {
 	if len(addresses) == 0 {
 		for _, mapping := range mappingsOf(live) {

@@ -10,24 +10,24 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/plan/workload"
 )
 
-// Losses says what the names that a group serves now would lose on each runtime.
+// Losses describes the traffic that a group's members would lose if the group changed to each runtime.
 func Losses(in *members.Inputs) (losses workload.Losses) {
 	live, size := readFiles(in.Mounted()), 0
-	held := map[string][]string{} // the host names that are served, by member
+	served := map[string][]string{} // host names, by member
 	for hostname, name := range in.Reports[in.Parent.Name].Names {
 		if live.has(tsservice.Prefix + hostname) {
-			held[name.Member] = append(held[name.Member], hostname)
+			served[name.Member] = append(served[name.Member], hostname)
 			size += nameSize + len(live.web[tsservice.Prefix+hostname])
 		}
 	}
 	for _, from := range in.Members {
-		m := read(in, from)
-		for _, hostname := range held[m.Ref.String()] {
+		m := readMember(in, from)
+		for _, hostname := range served[m.Ref.String()] {
 			site, stored := live.sites[tsservice.Prefix+hostname]
 			switch {
-			case m.standing == members.Present:
+			case m.action == members.Serve:
 				site = m.site(in.Reports[in.Parent.Name].Names[hostname].FQDN)
-			case m.standing == members.Frozen && !stored:
+			case m.action == members.Keep && !stored:
 				m.losses.OnBuiltin = "it is invalid and is served with its last valid config; correct it first"
 			case site.Table != nil || site.Forward != nil && (site.Forward.ProxyProtocol != 0 || m.isExternalName()):
 				m.losses.OnTailscale = cmp.Or(m.losses.OnTailscale, "it is served with its last valid config, which needs the runtime builtin")

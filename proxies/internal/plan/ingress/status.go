@@ -19,14 +19,14 @@ func (p *planner) staysServed(claim *tsservice.Claim) bool {
 }
 
 func (p *planner) setStatus(m *member) {
-	if m.standing == members.Frozen {
+	if m.action == members.Keep {
 		if m.stopped != "" {
 			p.out.Report.SetMemberStatus(m.Ref, report.Member{State: plan.Invalid, Message: m.stopped, Stopped: true})
 		}
-		return // the member's own reconcile reports why it is invalid
+		return // The member's own reconcile reports why it is invalid.
 	}
 	status := m.refusal
-	if m.asked != nil {
+	if m.requested != nil {
 		status = p.statusOf(m)
 	}
 	for _, claim := range m.claims() {
@@ -34,12 +34,14 @@ func (p *planner) setStatus(m *member) {
 			status.Name, status.HTTPS = claim.Hostname, claim.Certified
 		}
 	}
-	if status.Builtin = p.builtin; status.State == plan.Ready && m.Service != nil {
+	status.Builtin = p.builtin
+	if status.State == plan.Ready && m.Service != nil {
 		status.Note = cmp.Or(status.Note, m.losses.On(p.builtin))
 	}
-	// A new leader keeps the previous leader's status until the Tailscale API has answered it too.
-	if before := p.Reports[p.Parent.Name].Members[m.Ref.String()]; m.asked != nil && m.asked.Unsettled {
-		if status.Note = before.Note; !m.asked.Created && (before.State == plan.Invalid || before.State == plan.Failed) {
+	// After a change of leader, keep the reported problems until the Tailscale API has answered the new leader.
+	if before := p.Reports[p.Parent.Name].Members[m.Ref.String()]; m.requested != nil && m.requested.Unsettled {
+		status.Note = before.Note
+		if !m.requested.Created && (before.State == plan.Invalid || before.State == plan.Failed) {
 			status.State, status.Message = before.State, before.Message
 		}
 	}
@@ -47,11 +49,11 @@ func (p *planner) setStatus(m *member) {
 }
 
 func (p *planner) statusOf(m *member) report.Member {
-	claim := m.asked
+	claim := m.requested
 	waiting := func(message string) report.Member { return report.Member{State: plan.Pending, Message: message} }
 	switch {
 	case p.staysServed(claim) && (claim.Certified || !claim.Certificate || m.Gateway != nil):
-		return report.Member{State: plan.Ready, Note: claim.Problem.Message} // traffic flows, whatever else is wrong
+		return report.Member{State: plan.Ready, Note: claim.Problem.Message} // Traffic flows, so a problem is only a note.
 	case claim.Problem.State != "":
 		return claim.Problem
 	case m.Gateway != nil:

@@ -1,4 +1,4 @@
-// Package members is what the planners of the three types of ProxyGroup are given, and give back.
+// Package members defines the inputs and the result that the planners of the three types of ProxyGroup share.
 package members
 
 import (
@@ -25,17 +25,19 @@ import (
 // Inputs are what the caches show of one group and its members.
 type Inputs struct {
 	workload.Inputs
-	// Group is nil if it does not exist. Groups has every one, by name.
+	// Group is nil if the group does not exist. Groups has every ProxyGroup, by name.
 	Group  *api.ProxyGroup
 	Groups map[string]*api.ProxyGroup
-	// Reports has those of the groups in the same tailnet, and ReportConfigMap is this group's as it is stored, or nil.
+	// Reports has the reports of the groups in the same tailnet, by group. ReportConfigMap holds this group's stored
+	// report, and is nil if there is none.
 	Reports         map[string]report.Report
 	ReportConfigMap *corev1.ConfigMap
 	Rules           api.ServiceRules
 
-	// Members are the objects that name the group or have something of it, sorted by kind, namespace and name.
+	// Members are the objects that name the group, or that still have a child or a Tailscale Service in it. They are
+	// sorted by kind, namespace and name.
 	Members []Member
-	// Neighbours are the objects that name another ingress group in that tailnet, and so may ask for the same host names.
+	// Neighbours are the members of the other ingress groups in the same tailnet. They may ask for the same host names.
 	Neighbours []Member
 
 	// Config is the ConfigMap that the replicas mount, or nil.
@@ -53,8 +55,8 @@ type Machines struct {
 	// Headroom is how many more Service addresses this group may take. KnowsRanges is false if the cluster's ranges are unknown.
 	Headroom    int
 	KnowsRanges bool
-	// Outclaimed names the machines' Services whose DNS name an older claim holds.
-	Outclaimed sets.Set[string]
+	// NameClaimed has the names of the machines' Services whose DNS name an older Service also claims.
+	NameClaimed sets.Set[string]
 }
 
 // Mounted returns the files that the replicas are given now.
@@ -65,13 +67,14 @@ func (in *Inputs) Mounted() map[string][]byte {
 	return in.Config.BinaryData
 }
 
-// Member is a Service, an Ingress or a Gateway. All are nil if it does not exist.
+// Member is a Service, an Ingress or a Gateway. All three fields are nil if the object does not exist.
 type Member struct {
 	Ref     api.Ref
 	Service *corev1.Service
 	Ingress *networkingv1.Ingress
 	Gateway *gatewayv1.Gateway
-	// Unwatched says that a cache miss does not mean deletion for it: its namespace is not watched, or it cannot be read.
+	// Unwatched says that a cache miss does not mean that the member was deleted, because its namespace is not watched
+	// or because it could not be read again.
 	Unwatched   bool
 	SeenDeleted bool
 	Tenancy     tenancy.Decision
@@ -98,42 +101,44 @@ func (m Member) Object() metav1.Object {
 	return nil
 }
 
-// CanServe reports whether a group exists that members of a type can move to. Until then, they stay where they are.
+// CanServe reports whether the named group exists, has this type and is not being deleted. A member moves to a group
+// only once that is true.
 func (in *Inputs) CanServe(name, groupType string) bool {
 	group := in.Groups[name]
 	return group != nil && group.DeletionTimestamp == nil && group.Spec.Type == groupType
 }
 
-// Standing is what a group should do for an object.
-type Standing int
+// Action is what a group should do for a member.
+type Action int
 
-// The standings.
+// The actions.
 const (
-	// Absent gets nothing.
-	Absent Standing = iota
-	// Frozen keeps what it has, since what it asks for cannot be done.
-	Frozen
-	// Present gets what it asks for.
-	Present
+	// Withdraw removes whatever the group serves for the member.
+	Withdraw Action = iota
+	// Keep leaves the member with what it has, because what it asks for is unknown or cannot be done.
+	Keep
+	// Serve gives the member what it asks for.
+	Serve
 )
 
-// StandingOf is that of a member which asks for the named group, or none, and needs one of a type.
-func (in *Inputs) StandingOf(m Member, group, groupType string, invalid error) Standing {
+// ActionFor decides what to do for a member. group is the group that the member names, if any, groupType is the type of
+// group that it needs, and invalid is the error from reading its request.
+func (in *Inputs) ActionFor(m Member, group, groupType string, invalid error) Action {
 	switch object := m.Object(); {
 	case m.Unwatched:
-		return Frozen
+		return Keep
 	case object == nil || object.GetDeletionTimestamp() != nil:
-		return Absent
+		return Withdraw
 	case invalid != nil || m.Tenancy.Refusal != "" || group != "" && !in.CanServe(group, groupType):
-		return Frozen
+		return Keep
 	case group != in.Parent.Name:
-		return Absent
+		return Withdraw
 	}
-	return Present
+	return Serve
 }
 
-// ServiceStanding reads a Service that is, or was, a member.
-func (in *Inputs) ServiceStanding(m Member) (intent api.ServiceIntent, standing Standing) {
+// ServiceAction reads the request of a Service that is or was a member, and decides what to do for it.
+func (in *Inputs) ServiceAction(m Member) (intent api.ServiceIntent, action Action) {
 	var invalid error
 	if m.Service != nil {
 		intent, invalid = api.ReadService(m.Service, in.Rules)
@@ -142,10 +147,10 @@ func (in *Inputs) ServiceStanding(m Member) (intent api.ServiceIntent, standing 
 	if intent.Role == api.RoleEgress {
 		groupType = api.ProxyGroupTypeEgress
 	}
-	return intent, in.StandingOf(m, intent.Group, groupType, invalid)
+	return intent, in.ActionFor(m, intent.Group, groupType, invalid)
 }
 
-// Replica is one that the group should have.
+// Replica is a replica that the group should have.
 type Replica struct {
 	device.Replica
 	// Serving says that traffic may be sent to it.
@@ -162,33 +167,36 @@ func (r Replica) PodAddress(family corev1.IPFamily) string {
 	return ""
 }
 
-// IsOwnReport reports whether rules that name these Pod addresses were set by the replica's present Pod.
+// IsOwnReport reports whether the Pod addresses in a replica's reported rules are those of its current Pod. If not, an
+// earlier Pod set those rules.
 func (r Replica) IsOwnReport(reportedV4, reportedV6 string) bool {
 	v4 := r.PodAddress(corev1.IPv4Protocol)
 	// Older images report no IPv6 address.
 	return reportedV4 == v4 && (reportedV6 == r.PodAddress(corev1.IPv6Protocol) || reportedV6 == "" && v4 != "")
 }
 
-// Result is what the planner of any type of group gives back.
+// Result is what the planner of any type of group returns.
 type Result struct {
 	// Files is the content of the ConfigMap that the replicas mount, if they mount one.
 	Files  map[string][]byte
 	Report report.Report
-	// Carrying and Behind hold the ordinals of the serving replicas that have, and have not, applied all that they were given.
-	Carrying, Behind sets.Set[int]
+	// Applied has the ordinals of the serving replicas that have applied their whole config, and Behind those of the
+	// other serving replicas.
+	Applied, Behind sets.Set[int]
 	Withdrawals
 }
 
 // Withdrawals names the members that would lose something that is being served, and the replicas
 // that would stop serving something. A cache may be behind, so these are read again from the API server first.
 type Withdrawals struct {
+	// Members has the zero api.Ref for a withdrawal that belongs to no known member, so that the group itself is still read again.
 	Members  sets.Set[api.Ref]
 	Replicas sets.Set[int]
 }
 
 // NewResult returns an empty result that can be added to.
 func NewResult() *Result {
-	return &Result{Report: report.New(), Carrying: sets.New[int](), Behind: sets.New[int](), Withdrawals: Withdrawals{sets.New[api.Ref](), sets.New[int]()}}
+	return &Result{Report: report.New(), Applied: sets.New[int](), Behind: sets.New[int](), Withdrawals: Withdrawals{sets.New[api.Ref](), sets.New[int]()}}
 }
 
 // SetApplied records whether a replica has applied what it was given.
@@ -196,13 +204,13 @@ func (r *Result) SetApplied(replica Replica, applied bool) {
 	switch {
 	case !replica.Serving:
 	case applied:
-		r.Carrying.Insert(replica.Ordinal)
+		r.Applied.Insert(replica.Ordinal)
 	default:
 		r.Behind.Insert(replica.Ordinal)
 	}
 }
 
-// Find returns the member of that reference, which has no object if it is unknown.
+// Find returns the member with that reference. For an unknown reference, it returns a Member without an object.
 func (in *Inputs) Find(ref api.Ref) Member {
 	if i, found := slices.BinarySearchFunc(in.Members, ref, func(m Member, ref api.Ref) int { return CompareRefs(m.Ref, ref) }); found {
 		return in.Members[i]

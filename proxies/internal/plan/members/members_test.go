@@ -21,27 +21,27 @@ func withMember() *group {
 	return g
 }
 
-func TestStanding(t *testing.T) {
+func TestServiceAction(t *testing.T) {
 	row := plantest.Table(t, withMember, func(g *group) []string {
-		_, standing := g.ServiceStanding(*g.Member("db"))
-		return []string{map[members.Standing]string{members.Absent: "absent", members.Frozen: "frozen", members.Present: "present"}[standing]}
+		_, action := g.ServiceAction(*g.Member("db"))
+		return []string{map[members.Action]string{members.Withdraw: "withdraw", members.Keep: "keep", members.Serve: "serve"}[action]}
 	})
 	annotate := func(key, value string) func(*group) {
 		return func(g *group) { g.Member("db").Service.Annotations[key] = value }
 	}
 	missing, invalid, moves := func(g *group) { g.Member("db").Service = nil }, annotate(api.AnnotationTailnetFQDN, "db"), annotate(api.AnnotationProxyGroup, "other")
-	row("a valid member is served", "present")
-	row("an invalid one keeps what it has", "frozen", invalid)
-	row("one that is being deleted gets nothing, even if it is invalid", "absent", invalid, func(g *group) { plantest.Delete(g.Member("db").Service) })
-	row("one that does not exist gets nothing", "absent", missing)
-	row("one that we cannot see keeps what it has", "frozen", missing, func(g *group) { g.Member("db").Unwatched = true })
-	row("one that asks for a dedicated proxy leaves", "absent", func(g *group) { delete(g.Member("db").Service.Annotations, api.AnnotationProxyGroup) })
-	row("one that names another group leaves", "absent", moves)
-	row("it stays if that group does not exist", "frozen", moves, func(g *group) { delete(g.Groups, "other") })
-	row("it stays if that group is being deleted", "frozen", moves, func(g *group) { plantest.Delete(g.Groups["other"]) })
-	row("it stays if that group has another type", "frozen", moves, func(g *group) { g.Groups["other"].Spec.Type = api.ProxyGroupTypeIngress })
-	row("one that a TenantPolicy refuses keeps what it has", "frozen", func(g *group) { g.Member("db").Tenancy.Refusal = "forbidden" })
-	row("it leaves for a group in another tailnet", "absent", moves, func(g *group) { g.Groups["other"].Spec.Tailnet = "second" })
+	row("a valid member is served", "serve")
+	row("an invalid one keeps what it has", "keep", invalid)
+	row("one that is being deleted gets nothing, even if it is invalid", "withdraw", invalid, func(g *group) { plantest.Delete(g.Member("db").Service) })
+	row("one that does not exist gets nothing", "withdraw", missing)
+	row("one that we cannot see keeps what it has", "keep", missing, func(g *group) { g.Member("db").Unwatched = true })
+	row("one that asks for a dedicated proxy leaves", "withdraw", func(g *group) { delete(g.Member("db").Service.Annotations, api.AnnotationProxyGroup) })
+	row("one that names another group leaves", "withdraw", moves)
+	row("it stays if that group does not exist", "keep", moves, func(g *group) { delete(g.Groups, "other") })
+	row("it stays if that group is being deleted", "keep", moves, func(g *group) { plantest.Delete(g.Groups["other"]) })
+	row("it stays if that group has another type", "keep", moves, func(g *group) { g.Groups["other"].Spec.Type = api.ProxyGroupTypeIngress })
+	row("one that a TenantPolicy refuses keeps what it has", "keep", func(g *group) { g.Member("db").Tenancy.Refusal = "forbidden" })
+	row("it leaves for a group in another tailnet", "withdraw", moves, func(g *group) { g.Groups["other"].Spec.Tailnet = "second" })
 }
 
 func TestRulesCountOnlyIfThePresentPodSetThem(t *testing.T) {
@@ -64,13 +64,13 @@ func TestRulesCountOnlyIfThePresentPodSetThem(t *testing.T) {
 	}
 }
 
-func TestOnlyServingReplicasCarryOrLag(t *testing.T) {
+func TestOnlyServingReplicasCountAsAppliedOrBehind(t *testing.T) {
 	result := members.NewResult()
 	for ordinal := range 4 {
 		result.SetApplied(members.Replica{Replica: device.Replica{Ordinal: ordinal}, Serving: ordinal < 2}, ordinal%2 == 0)
 	}
-	if !result.Carrying.Equal(sets.New(0)) || !result.Behind.Equal(sets.New(1)) {
-		t.Errorf("%v are carrying and %v are behind, want 0 and 1", result.Carrying, result.Behind)
+	if !result.Applied.Equal(sets.New(0)) || !result.Behind.Equal(sets.New(1)) {
+		t.Errorf("%v have applied their config and %v are behind, want 0 and 1", result.Applied, result.Behind)
 	}
 }
 

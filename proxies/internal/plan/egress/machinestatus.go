@@ -18,22 +18,24 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/plan/remote"
 )
 
-// MachineStatus is how a group's machines are faring. Its size does not depend on their number.
+// MachineStatus summarizes the state of a group's machines. Its size does not depend on their number.
 type MachineStatus struct {
 	Counts api.MachineCounts
-	// Fault is set by the one who applies the plan, if a write for a machine fails.
+	// Fault is set by the reconciler if a write for a machine fails.
 	Fault string
 
 	invalid error
-	// These are about the first machine that is refused, and the first that the replicas do not forward to as they should.
+	// refusal describes the first machine that is refused, and delay the first that the replicas do not forward to
+	// correctly.
 	refusal metav1.Condition
 	delay   string
-	// note is about a limit that leaves the machines ready.
+	// note describes a limitation that does not make the machines unready.
 	note string
 }
 
 func (s *MachineStatus) refuse(reason, name, why string) {
-	if s.Counts.Refused++; s.refusal.Reason == "" {
+	s.Counts.Refused++
+	if s.refusal.Reason == "" {
 		s.refusal = plan.Condition(api.ConditionMachinesReady, false, reason, name+" is refused: "+why)
 	}
 }
@@ -71,63 +73,67 @@ func (s *MachineStatus) Condition(listing members.Machines) metav1.Condition {
 	return plan.Condition(api.ConditionMachinesReady, true, api.ReasonMachinesReady, counts)
 }
 
-// count adds up the machines that are ready, and returns since when each has been served that some replica cannot see, or sees at an old address.
-func (f *fleet) count(replicas []replica, usesIPTables bool) (unresolved []time.Time) {
-	for _, one := range f.routes {
+// count counts the machines that are ready. For each machine that some replica has not resolved, or has resolved to an
+// old address, it returns the time since which the machine has been served.
+func (p *machinePlanner) count(replicas []replica, usesIPTables bool) (unresolved []time.Time) {
+	for _, one := range p.routes {
 		if !one.isServed() {
 			continue
 		}
 		target := remote.Target{Presence: remote.Present, Addresses: one.machine.Addresses}
 		outdated := len(target.Addresses) > 0 && one.isOutdated(replicas, target)
 		if usesIPTables && slices.Contains(one.service.Spec.IPFamilies, corev1.IPv6Protocol) {
-			f.status.note = brokenIPv6
+			p.status.note = brokenIPv6
 		}
-		if slices.ContainsFunc(replicas, func(p replica) bool { return !p.Builtin() && (outdated || one.isLostTo([]replica{p})) }) {
+		if slices.ContainsFunc(replicas, func(r replica) bool { return !r.Builtin() && (outdated || one.isUnresolvedBy([]replica{r})) }) {
 			unresolved = append(unresolved, plan.ParseStamp(one.service.Annotations[api.AnnotationClaimedAt]))
 		}
 		switch {
 		case one.refused:
-		case f.in.Machines.Outclaimed.Has(one.service.Name):
-			f.status.refuse(api.ReasonNameClaimed, one.name, "an older claim answers for that name; `tailbridge doctor "+one.name+"` shows which")
-		case one.isLostTo(replicas):
-			f.status.delay = cmp.Or(f.status.delay, "the replicas cannot see "+one.name+"; check that the tailnet's policy lets the group's tags reach it")
+		case p.in.Machines.NameClaimed.Has(one.service.Name):
+			p.status.refuse(api.ReasonNameClaimed, one.name, "an older claim answers for that name; `tailbridge doctor "+one.name+"` shows which")
+		case one.isUnresolvedBy(replicas):
+			p.status.delay = cmp.Or(p.status.delay, "the replicas cannot see "+one.name+"; check that the tailnet's policy lets the group's tags reach it")
 		case outdated:
-			f.status.delay = cmp.Or(f.status.delay, one.outdatedStatus(f.in, replicas[0].StatefulSet(), target).Message)
-		case one.published() && slices.ContainsFunc(replicas, func(p replica) bool { return p.has(one) }):
-			f.status.Counts.Ready++
+			p.status.delay = cmp.Or(p.status.delay, one.outdatedStatus(p.in, replicas[0].StatefulSet(), target).Message)
+		case one.published() && slices.ContainsFunc(replicas, func(r replica) bool { return r.has(one) }):
+			p.status.Counts.Ready++
 		}
 	}
 	return unresolved
 }
 
-// children adds the machines' objects that differ from the stored ones, for up to changesAtOnce machines that are selected, and as many that no longer are.
-func (f *fleet) children(replicas []replica, all []members.Replica, out *members.Result, children *Children, kept map[string]bool) {
+// children adds the machines' objects that differ from the stored ones. It does so for at most maxChanges selected
+// machines, and for as many that are no longer selected.
+func (p *machinePlanner) children(replicas []replica, all []members.Replica, out *members.Result, children *Children, kept map[string]bool) {
 	changes, routed := 0, map[api.Ref]bool{}
 	add := func(next MemberChildren, one *route) {
-		if changes++; changes <= changesAtOnce {
+		changes++
+		if changes <= maxChanges {
 			children.Members = append(children.Members, next)
 			return
 		}
 		children.Unfinished = children.Unfinished || next.Published
 		one.keepChildren(kept)
 	}
-	for _, one := range f.routes {
+	for _, one := range p.routes {
 		routed[one.member] = true
-		next := one.children(f.in, replicas, !children.SplitSince.IsZero(), kept)
+		next := one.children(p.in, replicas, !children.PartlyAppliedSince.IsZero(), kept)
 		one.noteLostEndpoints(next.Slices, all, out)
 		next.Slices = slices.DeleteFunc(next.Slices, func(want *discoveryv1.EndpointSlice) bool {
 			return slices.ContainsFunc(one.slices, func(live *discoveryv1.EndpointSlice) bool {
 				return live.Name == want.Name && reflect.DeepEqual(live.Ports, want.Ports) && reflect.DeepEqual(live.Endpoints, want.Endpoints)
 			})
 		})
-		if next.Service = one.machineService(f.in); next.Service != nil || len(next.Slices) > 0 {
+		next.Service = one.machineService(p.in)
+		if next.Service != nil || len(next.Slices) > 0 {
 			add(next, one)
 		}
 	}
 	changes = 0
-	for _, ref := range slices.SortedFunc(maps.Keys(f.present), members.CompareRefs) {
-		if was := f.present[ref]; !routed[ref] {
-			service := was.release(f.in, kept)
+	for _, ref := range slices.SortedFunc(maps.Keys(p.present), members.CompareRefs) {
+		if was := p.present[ref]; !routed[ref] {
+			service := was.release(p.in, kept)
 			if service != nil || len(was.slices) > 0 || was.service != nil && !kept["Service "+was.service.Name] {
 				add(MemberChildren{Member: ref, Service: service}, was)
 			}
