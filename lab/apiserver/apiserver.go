@@ -1,7 +1,7 @@
 // Package apiserver runs a real etcd and kube-apiserver, without root.
 //
-// Nothing else of a cluster runs: no controller makes Pods or EndpointSlices,
-// collects garbage, or finishes deleting a namespace.
+// No other part of Kubernetes runs, so no controller creates Pods or EndpointSlices, collects garbage, or
+// finishes deleting a namespace.
 package apiserver
 
 import (
@@ -162,7 +162,7 @@ func (s *Server) Resume(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	return s.api.Await(ctx, func(ctx context.Context) error {
-		// Every API server makes this Service, and its namespace, once it can allocate addresses.
+		// The API server creates this Service and its namespace once it can allocate addresses.
 		get := s.Client.Discovery().RESTClient().Get
 		if err := get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error(); err != nil {
 			return err
@@ -210,7 +210,7 @@ func (s *Server) flags() []string {
 	if s.options.NodeAddress != "" {
 		flags = append(flags, "--bind-address=::", "--advertise-address="+s.options.NodeAddress, "--kubelet-preferred-address-types=InternalIP")
 	} else {
-		// No controller makes the default ServiceAccount, which admission would want for a Pod.
+		// No controller creates the default ServiceAccount, which the admission plugin would require for a Pod.
 		flags = append(flags, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--disable-admission-plugins=ServiceAccount")
 	}
 	return append(flags, s.options.Flags...)

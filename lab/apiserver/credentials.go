@@ -38,7 +38,7 @@ func (s *Server) writeCredentials(url string) error {
 	)
 }
 
-// ServiceAccountConfig returns a config with exactly the rights of an existing ServiceAccount.
+// ServiceAccountConfig returns a config that authenticates as an existing ServiceAccount.
 func (s *Server) ServiceAccountConfig(ctx context.Context, namespace, name string) (*rest.Config, error) {
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(24 * 60 * 60))}}
 	issued, err := s.Client.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, name, request, metav1.CreateOptions{})
@@ -50,7 +50,7 @@ func (s *Server) ServiceAccountConfig(ctx context.Context, namespace, name strin
 	return config, nil
 }
 
-// WriteKubeconfig saves config's address, authority and token as a kubeconfig file.
+// WriteKubeconfig saves config's address, CA certificate and token as a kubeconfig file.
 func WriteKubeconfig(path string, config *rest.Config) error {
 	return clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{"lab": {Server: config.Host, CertificateAuthorityData: config.CAData}},

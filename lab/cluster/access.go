@@ -22,7 +22,7 @@ import (
 	"github.com/tailbridge/tailbridge/lab/tools"
 )
 
-// insideVariable names the lab whose network the process is in.
+// insideVariable is set in a process that runs in a lab's network namespace. It holds the lab's name.
 const insideVariable = "TAILBRIDGE_INSIDE_LAB"
 
 // Network returns the path of the lab's network namespace.
@@ -60,11 +60,11 @@ func (l *Lab) Forward(listener net.Listener, address string) {
 	}
 }
 
-// Main is the whole main function, or TestMain, of a program that works inside
-// a lab. It starts one, runs the program again in the lab's network, where Pod
-// and Service addresses are reachable, calls work there, stops the lab and
-// returns the exit status. Options named Shared use the running shared lab if
-// there is one with as many workers, and otherwise a lab of their own.
+// Main implements the main function, or TestMain, of a program that works inside a lab. It starts a lab, and
+// runs the program again in the lab's network, where Pod and Service addresses are reachable. That second
+// process calls work. Main then stops the lab and returns the exit status. If options.Name is Shared, Main uses
+// the running shared lab when its workers, Headscale binary and suffix match the options, and otherwise starts a
+// separate lab.
 func Main(options Options, work func(*Lab) int) int {
 	status, err := inside(options, work)
 	if err != nil {
@@ -120,7 +120,7 @@ func attachOrStart(ctx context.Context, options Options) (*Lab, error) {
 // Run runs a program in the lab's network on this process's terminal, and returns its exit status.
 // If the lab ends first, so do the program and its children.
 func (l *Lab) Run(ctx context.Context, program string, args ...string) (int, error) {
-	// This process's threads come and go between namespaces, so name the host's by a descriptor.
+	// This process's threads switch between network namespaces, so refer to the host's namespace by a file descriptor.
 	host, err := os.Open("/proc/thread-self/ns/net")
 	if err != nil {
 		return 0, err
@@ -151,7 +151,7 @@ func (l *Lab) Run(ctx context.Context, program string, args ...string) (int, err
 
 func (l *Lab) guests() guests.Mark { return guests.MarkOf(l.Dir, l.PID) }
 
-// ended reports whether the lab's first process has left its namespaces, which it does only by ending.
+// ended reports whether the lab's first process has exited, which removes its namespace links from /proc.
 func (l *Lab) ended() bool {
 	_, err := os.Stat(l.Network())
 	return err != nil
@@ -178,15 +178,15 @@ func (l *Lab) tool(ctx context.Context, name string, args ...string) (string, er
 	return process.Output(cmd)
 }
 
-// Reserve waits for a turn at the lab. Any number of holders may share it,
-// across processes, while an exclusive holder has it alone.
+// Reserve locks the lab, across processes. Any number of callers may hold a shared lock, but an exclusive lock
+// has only one holder.
 func (l *Lab) Reserve(ctx context.Context, exclusive bool) (release func(), err error) {
 	lock := tools.LockShared
 	if exclusive {
 		lock = tools.Lock
 	}
-	err = tools.Step("waiting for a turn at the lab", func() error {
-		// Whoever waits holds the queue, so a stream of sharers cannot starve an exclusive holder.
+	err = tools.Step("waiting for other users of the lab", func() error {
+		// A waiting caller holds queue.lock, so that new shared locks cannot starve an exclusive one.
 		leaveQueue, err := tools.Lock(ctx, l.Path("queue.lock"))
 		if err != nil {
 			return err

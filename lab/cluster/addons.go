@@ -38,8 +38,8 @@ func (l *Lab) startAddons(ctx context.Context, images map[string]image.Spec) err
 	})
 }
 
-// AwaitRollout waits until a Deployment has exactly its wanted Pods, all
-// current and ready. An error describes its Pods and ends with their logs.
+// AwaitRollout waits until a Deployment has exactly its desired number of Pods, all up to date and ready. An
+// error describes its Pods and ends with their logs.
 func (l *Lab) AwaitRollout(ctx context.Context, namespace, name string) error {
 	var selector string
 	err := Poll(ctx, func(ctx context.Context) error {

@@ -20,8 +20,8 @@ import (
 // operatorPods selects the Pods of our operator, and those of Tailscale's.
 var operatorPods = []string{api.OperatorSelector, "app=operator"}
 
-// Clear makes the lab bare, by force. It removes our operator or Tailscale's
-// with its namespace and CRDs, every object that it served, and its devices.
+// Clear forcibly removes our operator or Tailscale's from the lab, together with its namespace, its CRDs, every
+// object that it served, and its devices.
 func (l *Lab) Clear(ctx context.Context) error {
 	if err := l.ClearCluster(ctx); err != nil {
 		return err
@@ -31,7 +31,7 @@ func (l *Lab) Clear(ctx context.Context) error {
 
 // ClearCluster is Clear without any change to the tailnet, as when a cluster is lost.
 func (l *Lab) ClearCluster(ctx context.Context) error {
-	for _, step := range []func(context.Context) error{l.stopOperators, l.removeServed, l.renewNamespace} {
+	for _, step := range []func(context.Context) error{l.stopOperators, l.removeServed, l.recreateNamespace} {
 		if err := step(ctx); err != nil {
 			return fmt.Errorf("clearing the lab: %w", err)
 		}
@@ -83,16 +83,16 @@ func (l *Lab) removeServed(ctx context.Context) error {
 	for _, name := range []string{Release, "tailscale-operator", "tailscale-auth-proxy", api.APIServerProxyName} {
 		installed = append(installed, "clusterrole/"+name, "clusterrolebinding/"+name)
 	}
-	_, err = l.Kubectl(ctx, append([]string{"delete", "--ignore-not-found", "--timeout=" + patience.String()}, installed...)...)
+	_, err = l.Kubectl(ctx, append([]string{"delete", "--ignore-not-found", "--timeout=" + waitTimeout.String()}, installed...)...)
 	if err != nil {
 		return err
 	}
-	// Only operators make admission policies here.
+	// In a lab, every admission policy was created by an operator.
 	_, err = l.Kubectl(ctx, "delete", "validatingadmissionpolicybindings,validatingadmissionpolicies", "--all")
 	return err
 }
 
-// removeFinalized deletes the objects that would otherwise wait for an operator.
+// removeFinalized deletes the objects that have an operator's finalizer, after removing their finalizers.
 func removeFinalized(ctx context.Context, resource metadata.Getter) error {
 	list, err := resource.List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -114,12 +114,12 @@ func removeFinalized(ctx context.Context, resource metadata.Getter) error {
 	return nil
 }
 
-func (l *Lab) renewNamespace(ctx context.Context) error {
+func (l *Lab) recreateNamespace(ctx context.Context) error {
 	core := l.Client.CoreV1()
 	if err := core.Namespaces().Delete(ctx, Namespace, metav1.DeleteOptions{}); err != nil {
 		return err
 	}
-	// Proxies would take their time to drain.
+	// Delete the Pods without a grace period, because proxies are slow to drain.
 	if err := core.Pods(Namespace).DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{}); err != nil {
 		return err
 	}
@@ -155,6 +155,6 @@ func (l *Lab) ApplyClass(ctx context.Context, class string) error {
 	}); err != nil {
 		return err
 	}
-	_, err := l.Kubectl(ctx, "wait", "proxyclass/"+name, "--for=condition="+api.ConditionProxyClassReady, "--timeout="+patience.String())
+	_, err := l.Kubectl(ctx, "wait", "proxyclass/"+name, "--for=condition="+api.ConditionProxyClassReady, "--timeout="+waitTimeout.String())
 	return err
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/tailbridge/tailbridge/lab/internal/workers"
 )
 
-// Signal sends a signal to a Pod's first container, behind the kubelet's back.
+// Signal sends a signal to a Pod's first container through containerd, without involving the kubelet.
 func (l *Lab) Signal(ctx context.Context, pod *corev1.Pod, signal syscall.Signal) error {
 	_, err := l.ctr(ctx, pod.Spec.NodeName, "tasks", "kill", "--signal", strconv.Itoa(int(signal)), containerID(pod))
 	return err

@@ -19,8 +19,8 @@ import (
 	"github.com/tailbridge/tailbridge/lab/tools"
 )
 
-// The images in every lab. Nothing can be pulled there, so the proxies' are
-// built from Tailscale's own programs and carry the official names.
+// These images are in every lab. A lab cannot pull images, so the proxy images are built from Tailscale's own
+// programs and given the official names.
 const (
 	PauseImage    = "lab.test/pause:1"
 	ProbeImage    = "lab.test/probe:1"
@@ -29,8 +29,8 @@ const (
 	coreDNSImage  = "lab.test/coredns:1"
 )
 
-// prepare does all that needs the host's network, and returns the node's
-// program and the images to load.
+// prepare downloads and builds everything that needs the host's network. It returns the path of lab/cmd/node's
+// binary and the images to load.
 func prepare(ctx context.Context, options Options) (node string, images map[string]image.Spec, err error) {
 	group, groupCtx := errgroup.WithContext(ctx)
 	// The downloads overlap with the compiling. The Go programs are built one after another,
@@ -101,8 +101,8 @@ func baseImages(ctx context.Context, options Options) (map[string]image.Spec, er
 	return images, err
 }
 
-// TailscaleImage describes an image of Tailscale's programs that starts the
-// first of them, if any, trusts the lab's authority and gets certificates from it.
+// TailscaleImage describes an image that holds Tailscale's programs and runs the first of them, if any. The
+// image trusts the lab's CA and gets its certificates from it.
 func TailscaleImage(ctx context.Context, programs ...string) (image.Spec, error) {
 	files, err := baseFiles(ctx)
 	if err != nil {
@@ -123,7 +123,8 @@ func TailscaleImage(ctx context.Context, programs ...string) (image.Spec, error)
 	return image.Spec{Files: files, Cmd: cmd, Env: append(trust.Env, "PATH=/usr/local/bin:/bin")}, err
 }
 
-// labTrust is what makes a proxy's image trust the lab's authority alone, get its certificates there, and upload no logs.
+// labTrust returns the files and variables that make a proxy trust only the lab's CA, get its certificates from
+// that CA, and upload no logs.
 func labTrust() (image.Spec, error) {
 	ca, err := Authority()
 	if err != nil {

@@ -27,7 +27,7 @@ func Builtin() bool { return os.Getenv("RUNTIME") == api.RuntimeBuiltin }
 
 const imageRepository = "lab.test/tailbridge"
 
-// A Build is tailbridge as last loaded into a lab.
+// A Build is the image and chart of tailbridge that were last loaded into a lab.
 type Build struct {
 	Image string // named after its content, so that a new build rolls out
 	Chart string // the path of the packaged chart
@@ -51,7 +51,7 @@ func (l *Lab) Load(ctx context.Context) error {
 // A Package is the files of a release that a cluster needs.
 type Package struct{ chart, imageArchive, imageName string }
 
-// Package is the half of Load that is slow and disturbs nobody.
+// Package builds the image and the chart. It is the slow first step of Load, and does not affect running scenarios.
 func (l *Lab) Package(ctx context.Context) (Package, error) {
 	dir, err := os.MkdirTemp(l.Dir, "release-")
 	if err != nil {
@@ -76,7 +76,7 @@ func (l *Lab) Package(ctx context.Context) (Package, error) {
 	return packaged, err
 }
 
-// LoadPackage is the other half.
+// LoadPackage imports the image into every node and records the build. It is the second step of Load.
 func (l *Lab) LoadPackage(ctx context.Context, packaged Package) error {
 	defer os.Remove(packaged.imageArchive)
 	content, err := os.ReadFile(packaged.imageArchive)
@@ -103,12 +103,13 @@ proxyConfig: {firewallMode: %s}
 apiServerProxyConfig: {allowImpersonation: "true"}
 `
 
-// newerValues are those that the last release's chart, which is installed with values too, would refuse.
+// newerValues are kept apart from values because the last release's chart, which is also installed with values,
+// would refuse them.
 const newerValues = `certificateNamespaces: [default]`
 
-// Install installs or upgrades the loaded chart and waits for the operators.
-// Values are the lab's own, then any in the file values.yaml of the lab's
-// directory, then flags such as "--set", "a=b". Earlier flags are forgotten.
+// Install installs or upgrades the loaded chart and waits for the operators. It applies the lab's own values,
+// then the file values.yaml in the lab's directory if it exists, then flags such as "--set", "a=b". The flags of
+// an earlier call are not kept.
 func (l *Lab) Install(ctx context.Context, flags ...string) error {
 	build, err := l.Build()
 	if err != nil {

@@ -13,8 +13,8 @@ import (
 	"github.com/tailbridge/tailbridge/lab/tools"
 )
 
-// FirewallMode returns the value of proxyConfig.firewallMode that suits the lab's proxy image.
-// With workers it is the mode that the image takes when it is given none.
+// FirewallMode returns the value of proxyConfig.firewallMode that suits the lab's proxy image. A lab with
+// workers uses iptables, which is the image's default.
 func (l Layout) FirewallMode() string {
 	if l.Workers > 0 {
 		return "iptables"
@@ -22,7 +22,7 @@ func (l Layout) FirewallMode() string {
 	return "nftables"
 }
 
-// iptablesFiles are the legacy iptables, which the official image has too, with its extensions and shared libraries.
+// iptablesFiles returns the legacy iptables binary with its extensions and shared libraries. The official image has it too.
 func iptablesFiles(ctx context.Context) ([]image.File, error) {
 	const path = "/usr/sbin/xtables-legacy-multi"
 	program, err := tools.File(ctx, "xtables-legacy-multi")

@@ -67,8 +67,8 @@ var ErrNotRunning = errors.New("no lab is running; make lab starts one")
 
 var errStopped = errors.New("the lab has stopped")
 
-// patience bounds every wait. It is generous because a lab shares its cores with compilers.
-const patience = 5 * time.Minute
+// waitTimeout limits every wait. It is long because a lab shares the CPU with compilers.
+const waitTimeout = 5 * time.Minute
 
 // Supported says whether this machine and user can run a lab.
 func Supported() error {
@@ -78,8 +78,8 @@ func Supported() error {
 	return nil
 }
 
-// Start returns a lab that is ready for use. It runs until Stop or the end of
-// this process, however that comes; ctx bounds only the start.
+// Start returns a lab that is ready for use. The lab runs until Stop is called or this process ends for any
+// reason. ctx limits only the startup.
 func Start(ctx context.Context, options Options) (*Lab, error) {
 	if err := Supported(); err != nil {
 		return nil, err
@@ -104,7 +104,7 @@ func Start(ctx context.Context, options Options) (*Lab, error) {
 }
 
 func (l *Lab) start(ctx context.Context, options Options) error {
-	if err := l.claim(ctx, options.Name); err != nil {
+	if err := l.lockDir(ctx, options.Name); err != nil {
 		return err
 	}
 	program, images, err := prepare(ctx, options)
@@ -137,8 +137,8 @@ func (l *Lab) start(ctx context.Context, options Options) error {
 	return writeJSON(l.Path("lab.json"), l)
 }
 
-// claim takes the lab's directory and empties it of the last run's logs.
-func (l *Lab) claim(ctx context.Context, name string) (err error) {
+// lockDir locks the lab's directory, and deletes what the last run left in it.
+func (l *Lab) lockDir(ctx context.Context, name string) (err error) {
 	if l.Dir, err = tools.CacheDir("labs", name); err != nil {
 		return err
 	}
@@ -173,7 +173,7 @@ func (l *Lab) startNode(ctx context.Context, program string) error {
 	l.cleanup = append(l.cleanup, l.guests().Kill, l.node.Kill)
 	go l.Forward(listener, listener.Addr().String())
 
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	if err := l.node.Await(ctx, func(context.Context) error {
 		_, err := os.Stat(l.Path("started"))
@@ -241,10 +241,9 @@ func (l *Lab) Wait(ctx context.Context) error {
 // Path returns the path of a file in the lab's directory.
 func (l Layout) Path(name string) string { return filepath.Join(l.Dir, name) }
 
-// Poll calls check until it succeeds. If patience or ctx runs out first, the
-// error is check's last.
+// Poll calls check until it succeeds. If waitTimeout passes or ctx ends first, Poll returns check's last error.
 func Poll(ctx context.Context, check func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	var last error
 	for {

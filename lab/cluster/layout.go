@@ -24,8 +24,8 @@ const (
 	ContainerdSocket = "/run/containerd/containerd.sock"
 )
 
-// A Layout is what the two sides of a lab agree on before it starts: the
-// process that owns it, and lab/cmd/node inside its namespaces.
+// A Layout is the configuration that the process which starts a lab passes to lab/cmd/node, which runs inside
+// the lab's namespaces.
 type Layout struct {
 	Dir      string // logs and state, on the host
 	Families apiserver.Families
@@ -36,7 +36,7 @@ type Layout struct {
 	Headscale, Suffix string
 }
 
-// ByFamily returns those of v4 and v6 that the cluster has a family for, primary first.
+// ByFamily returns v4, v6 or both, according to the cluster's address families. The primary family comes first.
 func (l Layout) ByFamily(v4, v6 string) []string {
 	var values []string
 	for services := range strings.SplitSeq(string(l.Families), ",") {

@@ -18,7 +18,7 @@ operatorConfig:
     - {name: OTEL_BSP_SCHEDULE_DELAY, value: "1000"}
 `
 
-// startMonitoring runs Prometheus and Jaeger, and has every later Install send traces.
+// startMonitoring runs Prometheus and Jaeger, and writes the values that make every later Install turn tracing on.
 func (l *Lab) startMonitoring(ctx context.Context) error {
 	stop, err := monitoring.Start(ctx, monitoring.Config{
 		Dir: l.Dir, Network: l.Network(), Client: l.Client, Collector: collectorAddress, Dial: l.DialContext,

@@ -13,7 +13,7 @@ import (
 	"github.com/tailbridge/tailbridge/lab/tools"
 )
 
-// The peers that the targets name.
+// These are the names of the servers that the performance targets compare.
 const (
 	ours      = "tailbridge"
 	tailscale = "Tailscale's nameserver"
@@ -85,7 +85,7 @@ func findPeers(ctx context.Context, names int) ([]peer, error) {
 		{name: ours, names: names, command: tailbridge},
 		{name: "tailbridge, tracing to a dead collector", names: names, command: append([]string{"env", "OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318"}, tailbridge...)},
 		{name: fmt.Sprintf("tailbridge, %s names", thousands(float64(10*names))), names: 10 * names, command: tailbridge},
-		// It reads /config and nothing else.
+		// Tailscale's nameserver reads its records only from /config, so it runs in a chroot.
 		{name: tailscale, version: tools.TailscaleVersion, names: names, program: found(tools.File(ctx, "k8s-nameserver")), command: []string{"chroot", ".", "/program"}},
 		{name: knot, version: version(knotd, "-V"), names: names, config: knotConfig, command: []string{knotd, "-c", "conf"}},
 		{name: "NSD", version: version(nsd, "-v"), names: names, config: nsdConfig, command: []string{nsd, "-d", "-c", "conf"}},

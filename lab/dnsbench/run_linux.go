@@ -64,7 +64,7 @@ func compare(ctx context.Context, out io.Writer, dir string, size scale) error {
 		defer s.process.Kill()
 		servers = append(servers, s)
 	}
-	// A machine's speed drifts, so the servers take turns, and another begins each round.
+	// A machine's speed drifts, so the servers take turns, and each round starts with a different one.
 	for round := range size.rounds {
 		for i := range servers {
 			if err := errors.Join(ctx.Err(), servers[(round+i)%len(servers)].runRound(size.duration, clientCore)); err != nil {
@@ -87,7 +87,7 @@ func (s *server) runRound(duration time.Duration, core int) error {
 	return err
 }
 
-// cores returns the first and the last that this process may use.
+// cores returns the first and the last CPU core that this process may use.
 func cores() (first, last int, err error) {
 	var allowed unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &allowed); err != nil {

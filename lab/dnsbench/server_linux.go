@@ -81,7 +81,7 @@ func (s *server) nextQuery() *query {
 	return &s.workload[s.asked%len(s.workload)]
 }
 
-// measure runs a load on one core, and returns its answers per CPU-second of the server's.
+// measure runs a load on one core. rate is the number of answers for each second of the server's CPU time.
 func (s *server) measure(run load, period time.Duration, core int) (t result, rate float64, err error) {
 	before, beforeErr := s.usage()
 	err = s.inside(func() (err error) {
@@ -103,7 +103,7 @@ func (s *server) measure(run load, period time.Duration, core int) (t result, ra
 	return t, float64(t.answered) / (after.cpu - before.cpu).Seconds(), nil
 }
 
-// usage is what processes have taken so far.
+// usage is the CPU time and memory that processes have used so far.
 type usage struct {
 	cpu            time.Duration // in user and kernel mode
 	resident, peak float64       // MiB

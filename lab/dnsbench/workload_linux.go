@@ -39,7 +39,7 @@ func newWorkload(names int) (workload, error) {
 	return w, nil
 }
 
-// answeredBy wants a response with NOERROR and one answer, which ends it.
+// answeredBy reports whether reply is a NOERROR response with one answer, and ends with the expected address.
 func (q query) answeredBy(reply []byte) bool {
 	return len(reply) > len(q.wire) && reply[2]&0x80 != 0 && reply[3]&0xF == 0 && reply[7] == 1 && bytes.HasSuffix(reply, q.address[:])
 }

@@ -213,7 +213,8 @@ func (e *estate) editAndDelete() {
 	e.ingress("shop").Annotate(api.AnnotationHTTPEndpoint, "enabled")
 	e.flows["a port added on the ingress group"] = e.laptop.Fetches("http://shop."+tailnet.Domain, "web 80")
 
-	// Between them these carry every finalizer of Tailscale's but that of a group's Ingress, which the way back needs.
+	// Together, these objects have every finalizer of Tailscale's operator except that of a group's Ingress. That
+	// Ingress is needed for the switch back.
 	doomed := map[string]*scenario.Object{
 		"Ingress from a Pod": e.ingress("wiki"), "load balancer": e.service("balanced"),
 		"Service on a group": e.service("db"), "kube-apiserver's group": e.custom("ProxyGroup", "kube"),

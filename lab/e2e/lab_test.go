@@ -11,8 +11,8 @@ import (
 	"github.com/tailbridge/tailbridge/lab/tailnet"
 )
 
-// The other scenarios prove something only if the two networks each work, and
-// do not meet without a proxy.
+// The other scenarios rely on this: the cluster's network and the tailnet each work, and no traffic passes
+// between them without a proxy.
 func TestLabKeepsClusterAndTailnetApart(t *testing.T) {
 	s := scenario.Shared(t)
 	s.Backend("web")

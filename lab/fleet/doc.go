@@ -1,4 +1,3 @@
-// Package fleet holds the tests of the operator as a set of processes: what
-// handovers, outages and load do to it, and what it tells about itself. They
-// run on package rig.
+// Package fleet tests several operator processes together: how they behave under handovers, outages and load,
+// and what their metrics, logs and traces report. The tests use package rig.
 package fleet

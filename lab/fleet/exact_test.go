@@ -17,8 +17,8 @@ import (
 	"github.com/tailbridge/tailbridge/lab/tailnet"
 )
 
-// awaitExactState waits until the cluster and the tailnet hold what was asked
-// for and nothing else, and checks that they stay so once the operators rest.
+// awaitExactState waits until the cluster and the tailnet hold exactly what was asked for, and checks that they
+// still do once the operators are idle.
 func (w *workload) awaitExactState() {
 	w.restoreGroups()
 	exact := func() error {

@@ -47,8 +47,8 @@ var processFaults = []struct {
 	}},
 }
 
-// pastItsLeases is a fault that costs a replica all of its terms. It waits for their ends to be
-// logged, since a term whose end is not would count as lasting until the replica is next killed.
+// pastItsLeases is a fault that makes a replica lose all of its Leases. It waits until the replica has logged
+// each loss, because a term with no logged end would count as lasting until the replica is next killed.
 func (c *chaos) pastItsLeases(o *rig.Operator, end func()) activeFault {
 	return lasting(pastExpiry, func() {
 		ended := time.Now()

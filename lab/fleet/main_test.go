@@ -115,7 +115,7 @@ func countOf(kind string, children []string) int {
 	return len(where(kindsOf(children), func(k string) bool { return k == kind }))
 }
 
-// awaitMetric waits until the sum of some series over all replicas has reached least.
+// awaitMetric waits until the sum of some series over all replicas is at least the given value.
 func awaitMetric(r *rig.Rig, least float64, name string, labels ...string) {
 	r.Eventually(fmt.Sprint(name, labels, " to reach ", least), func() error {
 		if got := r.Metric(name, labels...); got < least {

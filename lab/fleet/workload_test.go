@@ -75,7 +75,7 @@ func newWorkload(ctx context.Context, r *rig.Rig, random *rand.Rand) *workload {
 	return w
 }
 
-// shapeOf leaves out a group's report, which comes and goes with its members.
+// shapeOf leaves out a group's report, which exists only while the group has members.
 func shapeOf(children []string) []string {
 	return kindsOf(where(children, func(child string) bool { return !strings.HasSuffix(child, "-report") }))
 }
@@ -84,7 +84,7 @@ func (w *workload) live() []*wanted {
 	return where(w.parents, func(p *wanted) bool { return !p.deleted })
 }
 
-// some draws n of the parents.
+// some picks n of the parents at random.
 func (w *workload) some(n int) (drawn []*wanted) {
 	for _, i := range w.random.Perm(len(w.parents))[:n] {
 		drawn = append(drawn, w.parents[i])
@@ -115,7 +115,7 @@ func gone(object *rig.Object) error {
 	return fmt.Errorf("%s still has the finalizers %q", object, stored.Finalizers)
 }
 
-// change draws as many numbers whatever the cluster's state, which keeps the later choices to the seed.
+// change takes the same count of random numbers in every state of the cluster, so that later choices depend only on the seed.
 func (w *workload) change() {
 	p, action, choice := w.changing[w.random.IntN(len(w.changing))], w.random.IntN(100), w.random.IntN(1<<20)
 	if action%3 == 0 {
@@ -153,7 +153,7 @@ func (w *workload) placed(p *wanted, choice int) spec {
 	return next
 }
 
-// apply gives up no more of a parent's protection than the edit calls for.
+// apply releases only as much of a parent's protection as the edit requires.
 func (w *workload) apply(p *wanted, next spec) {
 	scaled := p.spec
 	scaled.replicas = next.replicas

@@ -1,5 +1,4 @@
-// Package monitoring runs a real Prometheus and a real Jaeger inside a lab's
-// network, and asks them questions.
+// Package monitoring runs a real Prometheus and a real Jaeger inside a lab's network, and queries them.
 package monitoring
 
 import (
@@ -121,8 +120,9 @@ func (c Config) writePrometheusFiles() error {
 	)
 }
 
-// prometheusPages returns the files of Debian's web interface. They link to packages of scripts,
-// of which those that the host has were not unpacked beside them.
+// prometheusPages returns the directory of the web interface in Debian's package. It has symbolic links to
+// JavaScript packages, and those that the host already has were not unpacked, so their links are pointed at the
+// host's copies.
 func prometheusPages(ctx context.Context) (string, error) {
 	pages, err := tools.File(ctx, "prometheus-pages")
 	if err != nil {

@@ -97,7 +97,7 @@ func (p *Process) Await(ctx context.Context, ready func(context.Context) error) 
 	}
 }
 
-// Blame returns err with the program's name and the end of its log.
+// Blame wraps err with the program's name and the end of its log.
 func (p *Process) Blame(err error) error {
 	text, readErr := os.ReadFile(p.log)
 	return errors.Join(fmt.Errorf("%s: %w\nend of %s:\n%s", p.name, err, p.log, Tail(text, 20)), readErr)
@@ -120,8 +120,7 @@ func Tail(text []byte, n int) string {
 	return strings.Join(lines[max(0, len(lines)-n):], "\n")
 }
 
-// WriteExecutable puts a program at path in one step, so that it can be run at
-// once and by others.
+// WriteExecutable writes a program atomically, so that any process can run it at once.
 func WriteExecutable(path string, content []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err

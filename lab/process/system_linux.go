@@ -35,7 +35,7 @@ func InNetwork(path string, work func() error) error {
 	}
 	defer home.Close()
 	defer func() {
-		// A thread that cannot go home stays locked, and so ends with its goroutine.
+		// If the thread cannot return to its original namespace, it stays locked, so that it ends with its goroutine.
 		if unix.Setns(int(home.Fd()), unix.CLONE_NEWNET) == nil {
 			runtime.UnlockOSThread()
 		}

@@ -43,12 +43,12 @@ type Fault struct {
 	// Times limits how many calls are disturbed. Zero is no limit.
 	Times int
 
-	// Status answers in the API server's stead: 409 is a lost race.
+	// Status, if set, is returned without calling the API server. For example, 409 simulates a write conflict.
 	Status int
-	// Hang holds the call until the fault is cleared, then passes it on, even
-	// if its sender has given up: that makes a late write.
+	// Hang holds the call until the fault is cleared. The call is then passed on even if its sender has given up,
+	// which simulates a late write.
 	Hang bool
-	// After runs once the API server has answered, before the client hears of it.
+	// After runs once the API server has answered, before the client gets the answer.
 	After func(Call)
 }
 

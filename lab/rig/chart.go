@@ -76,7 +76,7 @@ func (r *Rig) makeUnique(object *unstructured.Unstructured) {
 	}
 }
 
-// hideOthers keeps other installations' cluster-scoped resources out of the operator's lists.
+// hideOthers adds a label selector that keeps other installations' cluster-scoped resources out of the operator's lists.
 func (r *Rig) hideOthers(call relay.Call, target *url.URL) {
 	if r.shared() && call.Group == "tailscale.com" && call.Name == "" {
 		query := target.Query()

@@ -202,7 +202,7 @@ func (o *Object) Await(condition string, status metav1.ConditionStatus, words ..
 	return found
 }
 
-// Events returns the object's events, but for those [FromAllocator].
+// Events returns the object's events, except those for which [FromAllocator] is true.
 func (o *Object) Events() []corev1.Event {
 	o.rig.t.Helper()
 	namespace := o.Namespace

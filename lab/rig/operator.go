@@ -20,7 +20,8 @@ import (
 	"github.com/tailbridge/tailbridge/lab/relay"
 )
 
-// An Operator is one replica: a Pod's worth of processes, one at a time, behind one relay.
+// An Operator is one replica. Like a Pod, it runs one process at a time and can be restarted. Its calls to the
+// API server pass through its own relay.
 type Operator struct {
 	Name string
 	// Relay records and disturbs this replica's calls to the API server.
@@ -99,7 +100,7 @@ func (o *Operator) Stop() {
 func (o *Operator) Kill() {
 	select {
 	case <-o.process.Done():
-		o.rig.owner.Errorf("%s exited unasked: %v", o.Name, o.process.Wait())
+		o.rig.owner.Errorf("%s exited unexpectedly: %v", o.Name, o.process.Wait())
 	default:
 		o.process.Kill()
 	}
@@ -140,8 +141,9 @@ func (o *Operator) finish() {
 	}
 }
 
-// refusedWhileStarting excuses an API server that a test restarts, which refuses
-// everything until it has read its Roles: the same sort of write passed at another time.
+// refusedWhileStarting reports whether a refusal came from an API server that the test had restarted, which
+// refuses everything until it has read its Roles. It assumes so if the same kind of write succeeded at another
+// time.
 func (r *Rig) refusedWhileStarting(refused relay.Call) bool {
 	return !r.shared() && slices.ContainsFunc(r.Operators, func(o *Operator) bool {
 		return slices.ContainsFunc(o.Relay.Writes(), func(c relay.Call) bool {
@@ -150,8 +152,7 @@ func (r *Rig) refusedWhileStarting(refused relay.Call) bool {
 	})
 }
 
-// AwaitShards waits until the running replicas, and only they, are at work on
-// all the shards in even shares.
+// AwaitShards waits until the running replicas see only each other, and have divided all shards evenly among themselves.
 func (r *Rig) AwaitShards() {
 	r.t.Helper()
 	r.Eventually("the shards to spread", func() error {

@@ -11,10 +11,10 @@ import (
 	"github.com/tailbridge/tailbridge/lab/relay"
 )
 
-// lull is how long nothing must happen before the installation counts as settled.
-const lull = time.Second
+// quietPeriod is how long nothing must happen before the installation counts as settled.
+const quietPeriod = time.Second
 
-// Writes returns all operators' writes to the API server but those to Leases, oldest first.
+// Writes returns every operator's writes to the API server, except those to Leases, oldest first.
 func (r *Rig) Writes() []relay.Call {
 	var writes []relay.Call
 	for _, o := range r.Operators {
@@ -24,7 +24,7 @@ func (r *Rig) Writes() []relay.Call {
 	return writes
 }
 
-// Listing puts calls one to a line.
+// Listing formats calls, one on each line.
 func Listing(calls []relay.Call) string {
 	var text strings.Builder
 	for _, call := range calls {
@@ -33,8 +33,8 @@ func Listing(calls []relay.Call) string {
 	return text.String()
 }
 
-// tally counts the operators' writes. It reads each of them once, so a long test does not slow down.
-type tally struct {
+// writeCounter counts the operators' writes. It reads each write only once, so that a long test does not slow down.
+type writeCounter struct {
 	mu sync.Mutex
 	// callsRead and changesRead say how much of the relays' records and of the tailnet's was counted.
 	callsRead   map[*Operator]int
@@ -47,7 +47,7 @@ type tally struct {
 
 // countWrites returns how often the operators have written, Leases aside, and their last writes to the API server.
 func (r *Rig) countWrites() (kubernetes, tailnet int, latest []relay.Call) {
-	t := &r.tally
+	t := &r.writeCounter
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, o := range r.Operators {
@@ -82,8 +82,8 @@ func (r *Rig) Settle() {
 		if now := kubernetes + tailnet; now != count || busy > 0 || r.Node.node.Busy() {
 			count, since = now, time.Now()
 		}
-		if time.Since(since) < lull {
-			return fmt.Errorf("%v keys are queued or in hand, and the last writes were:\n%s", busy, Listing(latest))
+		if time.Since(since) < quietPeriod {
+			return fmt.Errorf("%v objects are queued or being reconciled, and the last writes were:\n%s", busy, Listing(latest))
 		}
 		return nil
 	})

@@ -1,5 +1,5 @@
-// Package rig tests the operator without root: real operator processes, with
-// the chart's real rights, on a real API server and a stand-in tailnet.
+// Package rig tests the operator without root. It runs real operator processes, with the chart's RBAC, against a
+// real API server and a stand-in tailnet.
 //
 // Each test gets an installation of its own, so tests run in parallel on the
 // package's one API server:
@@ -51,7 +51,7 @@ type Options struct {
 	// only those tailscale.com resources that came through this rig's Apply.
 	OwnServer *apiserver.Options
 
-	// Nodes is the number of Node objects to make. A StatefulSet's Pods take turns among them.
+	// Nodes is the number of Node objects to create. A StatefulSet's Pods are spread over them.
 	Nodes int
 	// IssueCertificates has each group's replica 0 fill its empty certificate Secrets.
 	IssueCertificates bool
@@ -77,12 +77,12 @@ type installation struct {
 	ClientSecretFile string
 	Node             *Node
 
-	owner       testing.TB
-	options     Options
-	dir         string
-	tailnetURL  string
-	credentials *rest.Config // the operator's
-	tally       tally
+	owner        testing.TB
+	options      Options
+	dir          string
+	tailnetURL   string
+	credentials  *rest.Config // the operator's
+	writeCounter writeCounter
 }
 
 var (
@@ -114,9 +114,9 @@ func SharedServer(t testing.TB) *apiserver.Server {
 	return sharedServer
 }
 
-// New installs the operator for the length of the test, and returns once every
-// shard has an owner. The test fails if an operator panics, reports a data race,
-// exits unasked, or is refused a write by the chart's RBAC.
+// New installs the operator for the length of the test, and returns once every shard has an owner. The test
+// fails if an operator panics, reports a data race, exits unexpectedly, or is refused a write by the chart's
+// RBAC.
 func New(t testing.TB, options Options) *Rig {
 	t.Helper()
 	n := installations.Add(1)
@@ -127,7 +127,7 @@ func New(t testing.TB, options Options) *Rig {
 		owner:             t,
 		options:           options,
 		dir:               t.TempDir(),
-		tally:             tally{callsRead: map[*Operator]int{}},
+		writeCounter:      writeCounter{callsRead: map[*Operator]int{}},
 	}}
 	if options.OwnServer != nil {
 		r.Server = apiserver.New(t, *options.OwnServer)
@@ -158,8 +158,7 @@ func (r *Rig) Must(err error) {
 	}
 }
 
-// Patience is how long Eventually waits. It is generous, because tests share
-// the machine; speed is for the benchmarks to judge.
+// Patience is how long Eventually waits. It is long because tests share the machine, and only the benchmarks check speed.
 const Patience = 2 * time.Minute
 
 // Eventually waits until check returns nil, or fails the test with its last error.
@@ -178,7 +177,7 @@ func Eventually(t testing.TB, what string, check func() error) {
 	}
 }
 
-// Eventually is the function of that name, for the rig's test.
+// Eventually calls the function [Eventually] with the rig's test.
 func (r *Rig) Eventually(what string, check func() error) {
 	r.t.Helper()
 	Eventually(r.t, what, check)

@@ -12,7 +12,7 @@ import (
 // Operators selects the operator's Pods.
 const Operators = api.OperatorSelector
 
-func (s *Scenario) mustBeAlone() {
+func (s *Scenario) mustBeExclusive() {
 	s.Helper()
 	if !s.exclusive {
 		s.Fatal("this disturbs other scenarios: begin with scenario.Exclusive")
@@ -23,7 +23,7 @@ func (s *Scenario) mustBeAlone() {
 // lab's values, and waits for the operators. It is undone at the scenario's end.
 func (s *Scenario) Upgrade(flags ...string) {
 	s.Helper()
-	s.mustBeAlone()
+	s.mustBeExclusive()
 	s.Cleanup(func() { s.Must(s.Lab.Install(s.Ctx)) })
 	s.Must(s.Lab.Install(s.Ctx, flags...))
 }
@@ -31,7 +31,7 @@ func (s *Scenario) Upgrade(flags ...string) {
 // ScaleOperators sets the number of operators and waits for it. It is undone at the scenario's end.
 func (s *Scenario) ScaleOperators(replicas int) {
 	s.Helper()
-	s.mustBeAlone()
+	s.mustBeExclusive()
 	operators := s.Object("apps/v1", "Deployment", cluster.Namespace, cluster.Release)
 	scale := func(replicas string) {
 		operators.Patch("spec: {replicas: " + replicas + "}")
@@ -46,7 +46,7 @@ func (s *Scenario) ScaleOperators(replicas int) {
 // text serve. It is undone at the scenario's end.
 func (s *Scenario) EditCorefile(edit func(corefile string) string) {
 	s.Helper()
-	s.mustBeAlone()
+	s.mustBeExclusive()
 	config := s.Object("v1", "ConfigMap", "kube-system", "coredns")
 	set := func(corefile string) {
 		config.Patch(fmt.Sprintf("data: {Corefile: %q}", corefile))
@@ -59,7 +59,7 @@ func (s *Scenario) EditCorefile(edit func(corefile string) string) {
 
 func (s *Scenario) restart(namespace, deployment string) {
 	s.Helper()
-	s.mustBeAlone()
+	s.mustBeExclusive()
 	s.Object("apps/v1", "Deployment", namespace, deployment).Patch(
 		fmt.Sprintf("spec: {template: {metadata: {annotations: {kubectl.kubernetes.io/restartedAt: %q}}}}", time.Now().Format(time.RFC3339Nano)))
 	s.Must(s.Lab.AwaitRollout(s.Ctx, namespace, deployment))
@@ -68,7 +68,7 @@ func (s *Scenario) restart(namespace, deployment string) {
 // Drain evicts a worker's Pods as kubectl drain does. The worker takes Pods again at the scenario's end.
 func (s *Scenario) Drain(node string) {
 	s.Helper()
-	s.mustBeAlone()
+	s.mustBeExclusive()
 	s.Cleanup(func() { s.Object("v1", "Node", "", node).Patch("spec: {unschedulable: null}") })
 	// A built-in proxy keeps temporary files in an emptyDir.
 	_, err := s.Lab.Kubectl(s.Ctx, "drain", node, "--timeout=5m", "--delete-emptydir-data="+strconv.FormatBool(cluster.Builtin()))

@@ -16,8 +16,8 @@ import (
 // settingKinds have no children, but their status can say why a parent is not served.
 var settingKinds = []string{"ProxyClass", "Tailnet", "TenantPolicy", "ProxyGroupPolicy"}
 
-// explain logs, once, what a person would look at after a failure. A part that
-// cannot be read is left out: the failure may be that very thing.
+// explain logs, once, the state that helps to debug a failure. It skips anything that it cannot read, because
+// the failure may have made it unreadable.
 func (s *Scenario) explain() {
 	s.explained.Do(func() {
 		var text strings.Builder

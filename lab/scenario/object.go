@@ -47,8 +47,8 @@ func (s *Scenario) expand(text string) []byte {
 	return []byte(strings.NewReplacer("$ID", s.ID, "$NAMESPACE", s.Namespace, "$TAG", s.Tag, "$DOMAIN", tailnet.Domain).Replace(text))
 }
 
-// Apply applies YAML documents, in which $ID, $NAMESPACE, $TAG and $DOMAIN are
-// replaced, and returns the last object. Those it creates go at the scenario's end.
+// Apply applies YAML documents, in which $ID, $NAMESPACE, $TAG and $DOMAIN are replaced, and returns the last
+// object. The objects that it creates are deleted when the scenario ends.
 func (s *Scenario) Apply(text string) *Object {
 	s.Helper()
 	documents, err := manifest.Parse(s.expand(text))
@@ -103,7 +103,7 @@ func Read[T any](o *Object) (*T, error) {
 	return typed, json.Unmarshal(text, typed)
 }
 
-// Exists is a check that the object does.
+// Exists is a check that the object exists.
 func (o *Object) Exists() error {
 	_, err := o.resource.Get(o.s.Ctx, o.Name, metav1.GetOptions{})
 	return err

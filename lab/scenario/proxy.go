@@ -49,7 +49,7 @@ func (o *Object) AwaitNoCondition(kind string) {
 func (o *Object) AwaitReleased(devices ...string) {
 	o.s.Helper()
 	o.AwaitField(".metadata.finalizers", "")
-	// The finalizer promises these, so they need no wait.
+	// The operator removes its finalizer only after the devices and Pods are gone, so these checks need no wait.
 	for _, device := range devices {
 		o.s.Must(o.s.NoDevice(device)())
 	}
@@ -57,9 +57,9 @@ func (o *Object) AwaitReleased(devices ...string) {
 	o.AwaitNoChildren()
 }
 
-// CheckConfined tries every Secret in the operator's namespace with the token
-// of a parent's first Pod. Only the parent's own may be read, and among the
-// others must be the OAuth Secret and another proxy's.
+// CheckConfined tries to read every Secret in the operator's namespace with the token of a parent's first Pod.
+// Only the parent's own Secrets may be readable. The refused Secrets must include the OAuth Secret and another
+// proxy's Secret.
 func (o *Object) CheckConfined() {
 	o.s.Helper()
 	secrets := o.s.clientOf(o.Pods()[0]).CoreV1().Secrets(cluster.Namespace)

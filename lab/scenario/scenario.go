@@ -24,8 +24,8 @@ import (
 // Label marks what a scenario made, with its ID.
 const Label = "lab.test/scenario"
 
-// patience bounds each wait.
-const patience = 2 * time.Minute
+// waitTimeout limits each wait.
+const waitTimeout = 2 * time.Minute
 
 var lab *cluster.Lab
 
@@ -70,8 +70,8 @@ func Shared(t *testing.T) *Scenario {
 	return begin(t, false)
 }
 
-// Exclusive begins a scenario that has the lab to itself, and so may disturb
-// it. It must leave the lab as it was; Upgrade and Scale see to that themselves.
+// Exclusive begins a scenario that has the lab to itself, and so may disturb it. The scenario must leave the lab
+// as it was. Upgrade and ScaleOperators undo their own changes.
 func Exclusive(t *testing.T) *Scenario { return begin(t, true) }
 
 func begin(t *testing.T, exclusive bool) *Scenario {
@@ -91,7 +91,7 @@ func begin(t *testing.T, exclusive bool) *Scenario {
 	return s
 }
 
-// end deletes what the scenario made. That this finishes is part of every scenario.
+// end deletes what the scenario created, and fails the scenario if a deletion does not finish.
 func (s *Scenario) end() {
 	defer func() { // the output of other scenarios may fill pages between a failure and the line that says FAIL
 		if failure := s.failure.Load(); failure != nil {
@@ -108,7 +108,7 @@ func (s *Scenario) end() {
 		}
 	}
 	for _, object := range s.made {
-		if object.Kind != "Namespace" { // its controller takes its time, and is not ours
+		if object.Kind != "Namespace" { // deleting a namespace is slow, and does not depend on the operator
 			object.AwaitGone()
 		}
 	}
@@ -134,11 +134,11 @@ func (s *Scenario) Must(err error) {
 // Eventually waits until check succeeds, and returns how long that took.
 func (s *Scenario) Eventually(what string, check func() error) time.Duration {
 	s.Helper()
-	return s.Within(patience, what, check)
+	return s.Within(waitTimeout, what, check)
 }
 
-// Within is Eventually with another limit: for slower things, or to tell two
-// mechanisms apart whose times differ many times over.
+// Within is Eventually with another time limit. Use it for slow things, or to tell a fast mechanism from a much
+// slower fallback.
 func (s *Scenario) Within(limit time.Duration, what string, check func() error) time.Duration {
 	s.Helper()
 	start := time.Now()
@@ -152,7 +152,7 @@ func (s *Scenario) Within(limit time.Duration, what string, check func() error) 
 			return took
 		}
 		if took > limit {
-			s.Must(fmt.Errorf("waited %v in vain until %s: %w", limit, what, err))
+			s.Must(fmt.Errorf("timed out after %v waiting until %s: %w", limit, what, err))
 		}
 		time.Sleep(min(100*time.Millisecond+took/10, time.Second))
 	}

@@ -9,10 +9,10 @@ import (
 	"github.com/tailbridge/tailbridge/lab/tailnet/machine"
 )
 
-// statusLimit is the time of docs/devices.md for which traffic may fail unreported, at the lab's --device-check-interval.
+// statusLimit is how long traffic may fail unreported according to docs/devices.md, at the lab's --device-check-interval.
 const statusLimit = 35 * time.Second
 
-// monitor is the machine from which all scenarios of this process have their status checked.
+// monitor is the machine that sends the traffic for the status checks of all scenarios in this process.
 var monitor *machine.Machine
 
 func startMonitor(ctx context.Context, l *cluster.Lab) (stop func(), err error) {
@@ -31,8 +31,9 @@ func startMonitor(ctx context.Context, l *cluster.Lab) (stop func(), err error) 
 	}, nil
 }
 
-// CheckStatus restarts, with another limit, the check that every scenario makes: traffic through one of its objects may not fail for
-// longer than that while none of the object's conditions is false. A limit of 0 ends the check. It returns what the check has found so far.
+// CheckStatus restarts the scenario's status check with a new limit, and returns any violation so far. The check
+// fails if traffic through an object fails for longer than the limit while none of the object's conditions is
+// false. A limit of 0 ends the check.
 func (s *Scenario) CheckStatus(limit time.Duration) (violation error) {
 	if s.finishStatusCheck != nil {
 		violation = s.finishStatusCheck()
@@ -47,7 +48,7 @@ func (s *Scenario) CheckStatus(limit time.Duration) (violation error) {
 	return violation
 }
 
-// endStatusCheck comes before the first thing is removed that traffic depends on.
+// endStatusCheck must run before anything that traffic depends on is removed.
 func (s *Scenario) endStatusCheck() {
 	if err := s.CheckStatus(0); err != nil {
 		s.Error(err)

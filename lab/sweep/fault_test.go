@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	// faultLasts outlasts the operator's longest backoff, and its trust in a write that no watch has confirmed.
+	// faultLasts is longer than the operator's longest backoff, and than the time for which it trusts a write that
+	// no watch has confirmed.
 	faultLasts = 150 * time.Second
 	// downtime is how long the proxies are on their own after the operator has died.
 	downtime = 20 * time.Second
@@ -20,7 +21,7 @@ const (
 // A fault strikes at one call. Its functions run with the lab's lock held.
 type fault struct {
 	name string
-	// writesOnly leaves out reads, after which the fault would find what it finds after the write before.
+	// writesOnly skips reads, because a fault after a read meets the same state as a fault after the preceding write.
 	writesOnly bool
 	before     func(*lab, call)
 	// after runs once the call has taken effect. The operator then gets no answer.
@@ -49,7 +50,7 @@ var faults = []fault{
 	}},
 }
 
-// watchedFor returns the resource whose watch tells the operator what came of a call.
+// watchedFor returns the resource whose watch shows the operator the result of a call.
 func watchedFor(c call) string {
 	switch {
 	case !c.tailscale:

@@ -99,7 +99,7 @@ func newLab(t *testing.T, s step) *lab {
 			l.timeline.note("the stand-in node's last error: %v", err)
 		}
 	})
-	// Getting here is most of a run's cost, which batches of events cut.
+	// This setup is most of a run's cost. Delivering events in batches makes it cheaper.
 	client := l.server.Connect()
 	client.Batch(time.Second)
 	l.startOperator(client)

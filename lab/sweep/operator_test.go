@@ -60,7 +60,7 @@ func parseOptions(dir string) error {
 	if err != nil {
 		return err
 	}
-	// The periodic check of devices is out of a run's reach, so it can repair nothing.
+	// A run ends before the first periodic check of devices, so that check cannot hide a bug by repairing it.
 	_, err = parser.Parse([]string{
 		"--shards=1", "--lease-duration=10m", "--device-check-interval=1h", "--cluster-domain=cluster.local",
 		"--machine-check-interval=1h", "--machine-address-hold=20s", "--service-cidrs=10.96.0.0/16",

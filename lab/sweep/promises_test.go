@@ -24,7 +24,7 @@ import (
 type restriction struct {
 	what  string
 	holds func(*lab) bool
-	// calls are those that it cannot do without, besides reads from Kubernetes.
+	// calls are the calls that the restriction needs, besides reads from Kubernetes.
 	calls func(call) bool
 }
 

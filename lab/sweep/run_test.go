@@ -80,7 +80,7 @@ func (l *lab) protect() *continuity.Checker {
 	return checker
 }
 
-// record runs a step without faults. It must leave what a cluster has whose subject was made that way at once.
+// record runs a step without faults. The result must match a cluster in which the subject was created in its final form.
 func record(t *testing.T, s step) (r recording) {
 	var fresh state
 	synctest.Test(t, func(t *testing.T) {
@@ -177,7 +177,7 @@ func (l *lab) converge(want state) {
 	}
 }
 
-// mustWork stops a run unless each of the objects but a plain Service reports that it is ready.
+// mustWork stops a run unless every object, except a plain Service, reports that it is ready.
 func (l *lab) mustWork(objects []object) {
 	for _, live := range l.server.Objects() {
 		if !slices.ContainsFunc(objects, func(o object) bool {

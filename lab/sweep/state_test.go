@@ -84,7 +84,7 @@ func (l *lab) state() state {
 	return d.lines
 }
 
-// namesOf returns whose each address, device ID, machine key and UID is.
+// namesOf returns the owner's name for each address, device ID, machine key and UID.
 func namesOf(objects []object, network tailnet.State) map[string]string {
 	names := map[string]string{}
 	addresses := func(owner string, addresses []netip.Addr) {

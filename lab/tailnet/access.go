@@ -9,8 +9,8 @@ import (
 	"github.com/tailbridge/tailbridge/lab/internal/policy"
 )
 
-// AddPolicy adds members to the tailnet's policy file, written as docs/install.md quotes them, until remove
-// is called. While the file has none, every tag is owned, and all traffic, routes and hosts are allowed.
+// AddPolicy adds sections to the tailnet's policy file, in the form that docs/install.md shows, until remove is
+// called. While the file is empty, every tag is owned, and all traffic, routes and hosts are allowed.
 func (a *Admin) AddPolicy(ctx context.Context, text string) (remove func(), err error) {
 	id, err := addPolicy.call(ctx, a, text)
 	return func() { _ = removePolicy.do(context.WithoutCancel(ctx), a, id) }, err

@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-// Admin does to a lab tailnet what its administrator, its devices or bad luck might.
+// Admin changes a lab tailnet as its administrator or its devices would, and injects faults.
 type Admin struct {
 	url    string
 	client *http.Client
@@ -115,13 +115,13 @@ func (a *Admin) SetPolicy(ctx context.Context, tag string, policy Policy) error 
 // Grant adds a grant, or replaces the one with the same From and To.
 func (a *Admin) Grant(ctx context.Context, grant Grant) error { return setGrant.do(ctx, a, grant) }
 
-// Inject starts a fault, which lasts until clear is called, whatever becomes of ctx.
+// Inject starts a fault, which lasts until clear is called, even if ctx ends.
 func (a *Admin) Inject(ctx context.Context, fault Fault) (clear func(), err error) {
 	id, err := inject.call(ctx, a, fault)
 	return func() { _ = clearFault.do(context.WithoutCancel(ctx), a, id) }, err
 }
 
-// command is one admin call: both its client and, through run, its server.
+// command defines one admin call. Its method call is the client, and run is the server's handler.
 type command[In, Out any] struct {
 	name string
 	run  func(*Registry, In) (Out, error)

@@ -67,7 +67,8 @@ func (r *Registry) Has(id string) bool {
 	return err == nil
 }
 
-// freeName numbers a hostname that a device, online or not, or a Service already has.
+// freeName returns an unused MagicDNS name for a hostname. It appends a number if a Service or a device, even an
+// offline one, already has the name.
 func (r *Registry) freeName(hostname string) string {
 	label := cmp.Or(dnsname.SanitizeHostname(hostname), "node")
 	name := label + "." + r.domain

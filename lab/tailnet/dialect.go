@@ -15,7 +15,7 @@ func (a *Admin) ImitateHeadscale(ctx context.Context) error {
 	return imitateHeadscale.do(ctx, a, none{})
 }
 
-// Rebuild loses all devices, keys and Services as a server does with its database, so their IDs are given out again.
+// Rebuild simulates the loss of the server's database. All devices, keys and Services are forgotten, and their IDs are reused.
 func (a *Admin) Rebuild(ctx context.Context) error { return rebuild.do(ctx, a, none{}) }
 
 var (

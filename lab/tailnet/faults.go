@@ -25,8 +25,8 @@ const (
 	OpDeleteService Op = "delete-service"
 )
 
-// OpLogin is a machine's login at the coordination server. It is no call of the HTTP API, so
-// only a [Fault] or a filter that names it matches it. A fault leaves connected nodes alone.
+// OpLogin is a machine's login at the coordination server. It is not a call of the HTTP API, so it matches only
+// a [Fault] or a filter that names it. Such a fault does not affect connected nodes.
 const OpLogin Op = "login"
 
 // OpConnect is a node's connection to the coordination server. Like [OpLogin], only a [Fault] that

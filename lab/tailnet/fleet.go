@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// A Fleet is devices that no program runs. Nodes see them as peers that are offline.
+// A Fleet is a set of devices that exist only as records. Nodes see them as offline peers.
 type Fleet struct {
 	// The devices are named <Prefix>-0, <Prefix>-1 and so on.
 	Prefix string
@@ -25,7 +25,8 @@ func (a *Admin) SetTags(ctx context.Context, id string, tags ...string) error {
 	return setTags.do(ctx, a, tagging{id, tags})
 }
 
-// Unlist leaves the devices whose names match a glob out of the API's list, as if that were cut short. "" ends it.
+// Unlist omits the devices whose names match a glob from the API's list, which simulates an incomplete answer.
+// An empty glob lists all devices again.
 func (a *Admin) Unlist(ctx context.Context, glob string) error { return unlist.do(ctx, a, glob) }
 
 type tagging struct {

@@ -19,8 +19,9 @@ type Client struct {
 	// to accept, and if it is empty any that has not expired will do.
 	Secret    string
 	Federated bool
-	// Tags are the tags it owns. With none listed it owns all but [UnownedTag]. A policy
-	// file narrows that to tag:k8s-operator, which every client has, and the tags that this one owns.
+	// Tags are the tags that the client owns. If it is empty, the client owns every tag except [UnownedTag]. A
+	// policy file further limits the client to tag:k8s-operator, which every client has, and the tags that
+	// tag:k8s-operator owns.
 	Tags []string
 	// Scopes are those of docs/install.md if none are listed.
 	Scopes []string

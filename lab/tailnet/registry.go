@@ -17,9 +17,9 @@ type Registry struct {
 	mu      sync.Mutex
 	changed chan struct{}
 	domain  string
-	// serial counts the devices and Services that there have been. Their numbers, and those of keys, come after base.
+	// serial counts the devices and Services that were ever created. The numbers of devices, Services and keys start after base.
 	serial, base int
-	// other is the second tailnet, and nil in that one.
+	// other is the second tailnet. It is nil in the second tailnet's own registry.
 	other *Registry
 
 	devices      []*device
@@ -33,7 +33,7 @@ type Registry struct {
 	fileParts     map[string]*policy.File
 	needsApproval bool
 	headscale     bool
-	// unlisted is a glob.
+	// unlisted is the glob from [Admin.Unlist].
 	unlisted string
 
 	clients map[string]Client
@@ -105,7 +105,7 @@ func (r *Registry) RecordCertificate(certificate Certificate) {
 	r.certificates = append(r.certificates, certificate)
 }
 
-// publish settles who hosts each Service and wakes those who watch the topology.
+// publish updates the hosts of each Service, and notifies the watchers of the topology.
 func (r *Registry) publish() {
 	for _, s := range r.services {
 		r.elect(s)

@@ -60,8 +60,8 @@ func (r *Registry) deleteService(name string) error {
 	return nil
 }
 
-// elect keeps a Service's primary while it is a host. Once it is not, peers move
-// only after a delay, which is what makes a careless rollout lose connections.
+// elect updates a Service's hosts and its primary. The primary stays while it is a host. After that, peers move
+// to another host only after a delay, so a rollout that does not wait for the move loses connections.
 func (r *Registry) elect(s *service) {
 	s.Hosts = nil
 	for _, d := range r.devices {

@@ -1,6 +1,6 @@
-// Package upstream runs Tailscale's own operator in a lab, unmodified and from
-// its own chart: as the peer in benchmarks, as the starting point of a switch,
-// and as the check that the lab's tailnet is faithful.
+// Package upstream runs Tailscale's own operator in a lab, unmodified and from its own chart. Benchmarks compare
+// against it, migration tests start from it, and it shows that the lab's tailnet behaves as that operator
+// expects.
 package upstream
 
 import (
@@ -96,7 +96,7 @@ func InstallWith(ctx context.Context, lab *cluster.Lab, chart string, flags ...s
 	if _, err := lab.Helm(ctx, append([]string{"install", Release, chart, "--values", file}, flags...)...); err != nil {
 		return err
 	}
-	// Its Pod has no probe, so the first sign of life is a verdict on the class.
+	// The operator's Pod has no readiness probe, so wait until the operator has accepted the ProxyClass.
 	if err := lab.ApplyClass(ctx, ClassManifest); err != nil {
 		return fmt.Errorf("%w\n%s", err, lab.DescribePods(ctx, cluster.Namespace, Pods))
 	}

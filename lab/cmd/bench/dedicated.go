@@ -29,53 +29,54 @@ metadata: {name: parked}
 spec: {statefulSet: {pod: {nodeSelector: {lab.test/no-such-node: "true"}}}}
 `
 
-// newcomers is how many Services are created right after a signal: enough for
-// some to fall, almost surely, in the shards of the replica that got it.
-const newcomers = 8
+// servicesAfterSignal is how many Services are created right after a signal. It is large enough that some of
+// them almost certainly fall in the shards of the replica that got the signal.
+const servicesAfterSignal = 8
 
-// A parking makes dedicated egress Services whose Pods no node will take.
-type parking struct {
+// A pendingProxies creates dedicated egress Services whose Pods cannot be scheduled, so that only the operator's
+// work is measured.
+type pendingProxies struct {
 	*trial
 	annotations map[string]string
 	leases      coordinationlisters.LeaseLister
-	// provided has the names of the Services that have a StatefulSet.
-	provided sync.Map
+	// hasStatefulSet holds the names of the Services that have a StatefulSet.
+	hasStatefulSet sync.Map
 }
 
-func (t *trial) park(ctx context.Context) (*parking, error) {
+func (t *trial) newPendingProxies(ctx context.Context) (*pendingProxies, error) {
 	annotations, err := t.toLedger(ctx, api.AnnotationProxyClass, "parked")
 	if err != nil {
 		return nil, err
 	}
 	caches := t.caches(cluster.Namespace)
-	p := &parking{trial: t, annotations: annotations, leases: caches.Coordination().V1().Leases().Lister()}
+	p := &pendingProxies{trial: t, annotations: annotations, leases: caches.Coordination().V1().Leases().Lister()}
 	_, err = caches.Apps().V1().StatefulSets().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: func(added any) {
-		p.provided.Store(added.(*appsv1.StatefulSet).Labels[api.LabelParentName], true)
+		p.hasStatefulSet.Store(added.(*appsv1.StatefulSet).Labels[api.LabelParentName], true)
 	}})
 	start(ctx, caches)
 	return p, errors.Join(err, t.ApplyClass(ctx, parkedClass))
 }
 
-// provide creates Services and waits until each has its proxy's objects, of
-// which either operator makes the StatefulSet last, and points at them.
-func (p *parking) provide(ctx context.Context, prefix string, n int) error {
+// createProxies creates n Services, and waits until each has a StatefulSet and points at its proxy. Both
+// operators create the StatefulSet last.
+func (p *pendingProxies) createProxies(ctx context.Context, prefix string, n int) error {
 	if err := p.createEgress(ctx, prefix, n, p.annotations); err != nil {
 		return err
 	}
 	return p.awaitServices(ctx, prefix, n, func(service *corev1.Service) bool {
-		_, provided := p.provided.Load(service.Name)
-		return provided && service.Spec.ExternalName != "placeholder"
+		_, hasStatefulSet := p.hasStatefulSet.Load(service.Name)
+		return hasStatefulSet && service.Spec.ExternalName != "placeholder"
 	})
 }
 
-// fill measures the making of n proxies. Only the comparison has targets.
-func (p *parking) fill(ctx context.Context, n int, compared bool) error {
+// fill measures the creation of n proxies. The results have targets only if compared is true.
+func (p *pendingProxies) fill(ctx context.Context, n int, compared bool) error {
 	before, err := p.settled(ctx, time.Second)
 	if err != nil {
 		return err
 	}
 	begun := time.Now()
-	if err := p.profiled(ctx, "dedicated", func() error { return p.provide(ctx, "parked", n) }); err != nil {
+	if err := p.profiled(ctx, "dedicated", func() error { return p.createProxies(ctx, "parked", n) }); err != nil {
 		return err
 	}
 	took := time.Since(begun)
@@ -98,7 +99,7 @@ func (p *parking) fill(ctx context.Context, n int, compared bool) error {
 }
 
 func (t *trial) scale(ctx context.Context) error {
-	p, err := t.park(ctx)
+	p, err := t.newPendingProxies(ctx)
 	if err != nil {
 		return err
 	}
@@ -106,7 +107,7 @@ func (t *trial) scale(ctx context.Context) error {
 }
 
 func (t *trial) dedicated(ctx context.Context) error {
-	p, err := t.park(ctx)
+	p, err := t.newPendingProxies(ctx)
 	if err != nil {
 		return err
 	}
@@ -123,8 +124,8 @@ func (t *trial) dedicated(ctx context.Context) error {
 	return p.interrupt(ctx, syscall.SIGKILL, "SIGKILL", 3)
 }
 
-// interrupt signals one replica, and times what was waiting for it.
-func (p *parking) interrupt(ctx context.Context, signal syscall.Signal, name string, limit float64) error {
+// interrupt signals one replica. It measures how long new Services then wait, and how long the replica's shards have no owner.
+func (p *pendingProxies) interrupt(ctx context.Context, signal syscall.Signal, name string, limit float64) error {
 	pods, err := p.operatorPods(ctx)
 	if err != nil {
 		return err
@@ -147,12 +148,12 @@ func (p *parking) interrupt(ctx context.Context, signal syscall.Signal, name str
 		defer func() { moved = time.Since(begun) }()
 		return await(ctx, func() error { return p.handedOver(held) })
 	})
-	err = p.provide(ctx, fmt.Sprintf("after%d", signal), newcomers)
+	err = p.createProxies(ctx, fmt.Sprintf("after%d", signal), servicesAfterSignal)
 	served := time.Since(begun)
 	if err = errors.Join(err, group.Wait()); err != nil {
 		return err
 	}
-	p.record(measure{fmt.Sprintf("%s to a replica: until %d new Services have their objects", name, newcomers), "s", target{}}, served.Seconds())
+	p.record(measure{fmt.Sprintf("%s to a replica: until %d new Services have their objects", name, servicesAfterSignal), "s", target{}}, served.Seconds())
 	if held != nil {
 		p.record(measure{name + " to a replica: until its shards are held again", "s", target{atMost: &limit}}, moved.Seconds())
 	}
@@ -160,7 +161,7 @@ func (p *parking) interrupt(ctx context.Context, signal syscall.Signal, name str
 }
 
 // shardsOf waits until a Pod holds some shards, and returns their Leases.
-func (p *parking) shardsOf(ctx context.Context, pod *corev1.Pod) (held []*coordinationv1.Lease, err error) {
+func (p *pendingProxies) shardsOf(ctx context.Context, pod *corev1.Pod) (held []*coordinationv1.Lease, err error) {
 	err = await(ctx, func() error {
 		all, err := p.leases.List(labels.SelectorFromSet(labels.Set{api.LabelLease: api.LeaseShard}))
 		held = slices.DeleteFunc(all, func(lease *coordinationv1.Lease) bool { return api.ReplicaOfHolder(holder(lease)) != pod.Name })
@@ -172,7 +173,7 @@ func (p *parking) shardsOf(ctx context.Context, pod *corev1.Pod) (held []*coordi
 	return held, err
 }
 
-func (p *parking) handedOver(held []*coordinationv1.Lease) error {
+func (p *pendingProxies) handedOver(held []*coordinationv1.Lease) error {
 	for _, before := range held {
 		now, err := p.leases.Leases(before.Namespace).Get(before.Name)
 		if err != nil {
@@ -188,7 +189,7 @@ func (p *parking) handedOver(held []*coordinationv1.Lease) error {
 func holder(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }
 
 // replacePod counts the writes that a restart costs when nothing has changed.
-func (p *parking) replacePod(ctx context.Context) error {
+func (p *pendingProxies) replacePod(ctx context.Context) error {
 	before, err := p.settled(ctx, 3*time.Second)
 	if err != nil {
 		return err
@@ -200,7 +201,7 @@ func (p *parking) replacePod(ctx context.Context) error {
 	if _, err := p.Kubectl(ctx, "delete", "pod", "--namespace", cluster.Namespace, pods[0].Name); err != nil {
 		return err
 	}
-	// Tailscale's operator has no probe, and is silent until it has logged in.
+	// Wait longer here, because Tailscale's operator has no readiness probe and writes nothing until it has logged in.
 	after, err := p.settled(ctx, 8*time.Second)
 	if err != nil {
 		return err

@@ -45,7 +45,8 @@ const (
   spec: {selector: {app: traefik}, ports: [{name: http, port: 80}, {name: https, port: 443}]}}`
 )
 
-// gateway prints a table of its own. The rounds of Traefik, of a Gateway with few routes and of one with many alternate.
+// gateway compares Traefik, a Gateway with few routes and a Gateway with many, and prints a separate table. It
+// measures the three in alternating rounds.
 func (t *trial) gateway(ctx context.Context) error {
 	laptop, err := t.StartMachine(ctx, machine.Spec{Hostname: t.namespace})
 	if err != nil {
@@ -97,7 +98,7 @@ func (t *trial) applyText(ctx context.Context, text string) error {
 	return err
 }
 
-// startGateways returns once every route has its status, so that the operator is at rest.
+// startGateways returns once every route has its status, so that the operator is idle during the measurement.
 func (t *trial) startGateways(ctx context.Context) error {
 	crds, err := gatewayapi.CRDs(ctx)
 	if err != nil {
@@ -125,7 +126,8 @@ func (t *trial) startGateways(ctx context.Context) error {
 	}))
 }
 
-// startTraefik gives it the same routes in a file. It sends them to the backend's Pod, as its own Gateway provider would.
+// startTraefik runs Traefik with the same routes in a config file. They lead straight to the backend's Pod, as
+// they would with Traefik's own Gateway provider.
 func (t *trial) startTraefik(ctx context.Context) error {
 	program, programErr := tools.File(ctx, "traefik")
 	ca, caErr := cluster.Authority()

@@ -52,7 +52,7 @@ func (t *trial) group(ctx context.Context) error {
 	t.record(measure{title + "CPU", "s", target{}}, after.cpuSeconds-before.cpuSeconds)
 	t.record(measure{title + "API writes", "", target{ofTheirs: 0.2}}, after.writes-before.writes)
 
-	// A condition is only a claim.
+	// Check that the Services which are reported ready really carry traffic.
 	client, err := t.client(ctx)
 	if err != nil {
 		return err
@@ -63,7 +63,7 @@ func (t *trial) group(ctx context.Context) error {
 		err = client.reach(ctx, fmt.Sprintf("member-%d.%s", i, t.namespace), cluster.Ledger)
 	}
 	if err != nil {
-		return errors.Join(errors.New("a Service that is called ready carries no traffic"), err)
+		return errors.Join(errors.New("a Service that is reported ready carries no traffic"), err)
 	}
 	return nil
 }

@@ -13,7 +13,7 @@ import (
 const (
 	// groupSize is the most egress Services that one group takes.
 	groupSize = 1000
-	// sampleEvery is how many Services there are for each one that a request goes through.
+	// A test request is sent through one in every sampleEvery Services.
 	sampleEvery = 100
 
 	builtinClass  = `{apiVersion: tailscale.com/v1alpha1, kind: ProxyClass, metadata: {name: builtin}, spec: {runtime: builtin}}`

@@ -15,7 +15,7 @@ import (
 	"github.com/tailbridge/tailbridge/lab/tools"
 )
 
-// settling lets a process finish its start, and collect the garbage of that.
+// settling is the time that a process gets to finish starting and to collect the garbage from its startup.
 const settling = 20 * time.Second
 
 var idleRows = []struct{ title, pods, field string }{

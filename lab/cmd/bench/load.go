@@ -110,7 +110,8 @@ func holdIdle(ctx context.Context, open dial, count int) error {
 	return echoOnEach()
 }
 
-// firstAnswer begins a request every 10 ms, since one that is sent before the node has its rules is never answered.
+// firstAnswer returns when a request succeeds. It starts one every 10 ms, because a request that is sent before
+// the node has its rules is never answered.
 func firstAnswer(ctx context.Context, url string) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()

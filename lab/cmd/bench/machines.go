@@ -24,7 +24,8 @@ const (
 ---
 {apiVersion: tailscale.com/v1alpha1, kind: ProxyGroup, metadata: {name: bench}, spec: {type: egress, proxyClass: builtin}}`
 	fleetPrefix = "edge"
-	// realMachines are spread evenly over a fleet's names. No program runs the others.
+	// realMachines is how many of a fleet's devices run tailscaled. They are spread evenly over the names, and the
+	// other devices are only records.
 	realMachines = 4
 )
 
@@ -51,7 +52,7 @@ func (t *trial) serveFleet(ctx context.Context, n int) error {
 	}
 	defer func() {
 		for _, device := range devices {
-			_ = admin.DeleteDevice(ctx, device.ID) // those that made way for a real one are gone
+			_ = admin.DeleteDevice(ctx, device.ID) // the devices that real machines replaced are already deleted
 		}
 	}()
 	var sample []string
@@ -101,7 +102,7 @@ func (t *trial) measureFleet(ctx context.Context, devices []tailnet.Device, samp
 	}); err != nil {
 		return err
 	}
-	// The status is only a claim.
+	// Check that the machines which are reported ready can really be reached.
 	for _, name := range sample {
 		if err := client.reach(ctx, name, name); err != nil {
 			return err
@@ -139,7 +140,7 @@ func (t *trial) proxyMiB(ctx context.Context) (float64, error) {
 	return t.memoryMiB(ctx, pod, "VmHWM")
 }
 
-// resolveAll has the Pod look every name up, and fails if two have one address.
+// resolveAll looks up every name from the client Pod, and fails if two names have the same address.
 func (c client) resolveAll(ctx context.Context, devices []tailnet.Device) error {
 	answers := make([]string, len(devices))
 	lookups, ctx := errgroup.WithContext(ctx)

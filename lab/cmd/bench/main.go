@@ -23,7 +23,7 @@ import (
 
 type options struct {
 	Parts     []string `enum:"nameserver,nodeports,dedicated,reaction,group,scale,machines,runtimes,gateway,idle,groups,recovery" default:"nameserver,nodeports,dedicated,reaction,group,scale,machines,runtimes,gateway,idle,groups,recovery" help:"What to measure: ${enum}."`
-	Operators []string `enum:"tailscale,one,two" default:"tailscale,one,two" help:"Whom to measure: Tailscale's operator, and ours with one or two replicas."`
+	Operators []string `enum:"tailscale,one,two" default:"tailscale,one,two" help:"Which operators to measure: Tailscale's operator, and ours with one or two replicas."`
 	Services  int      `default:"300" help:"Services in the parts dedicated and group."`
 	Scale     int      `default:"3000" help:"Services in the part scale."`
 	Machines  []int    `default:"500,5000" help:"Sizes of the fleet in the part machines, each on a fresh installation."`
@@ -80,13 +80,13 @@ func exitStatus(err error) int {
 }
 
 func hardware() string {
-	text, _ := os.ReadFile("/proc/cpuinfo") // the model is a nicety
+	text, _ := os.ReadFile("/proc/cpuinfo") // the model name is optional
 	_, model, _ := strings.Cut(string(text), "model name\t: ")
 	model, _, _ = strings.Cut(model, "\n")
 	return fmt.Sprintf("%d cores (%s)", runtime.NumCPU(), strings.TrimSpace(model+" "+runtime.GOARCH))
 }
 
-// A part is one experiment, made on a fresh installation of each of some operators.
+// A part is one experiment. It runs once for each of its operators, on a fresh installation.
 type part struct {
 	name      string
 	operators []operator
@@ -111,7 +111,7 @@ func (o options) partsFor(workers int) []part {
 	return slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return p.workers != workers || !slices.Contains(o.Parts, p.name) })
 }
 
-// trialLimit ends a trial that is stuck, so that the others still get their turn.
+// trialLimit ends a trial that is stuck, so that the remaining trials still run.
 const trialLimit = 15 * time.Minute
 
 func compare(ctx context.Context, lab *cluster.Lab, o options) error {

@@ -17,7 +17,7 @@ import (
 
 // usage is what an operator's processes have used so far.
 type usage struct {
-	// These are of all replicas together.
+	// These are sums over all replicas.
 	writes, cpuSeconds, peakMiB float64
 	largestPeakMiB              float64
 }
@@ -85,7 +85,7 @@ func (t *trial) memoryMiB(ctx context.Context, pod *corev1.Pod, field string) (f
 	return kib / 1024, err
 }
 
-// operatorPods returns the newest first.
+// operatorPods returns the operator's Pods, newest first.
 func (t *trial) operatorPods(ctx context.Context) ([]corev1.Pod, error) {
 	pods, err := t.Client.CoreV1().Pods(cluster.Namespace).List(ctx, metav1.ListOptions{LabelSelector: t.operator.pods})
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 
 var nodeFailureResult = regexp.MustCompile(`BenchmarkNodeFailure/(\d+)-nodes\S*\s+\d+\s+(\d+) ns/op\s+([\d.]+) worst-ms`)
 
-// nodePorts runs that package's own benchmark, which needs an API server and no lab.
+// nodePorts runs the benchmark of package nodeports, which needs an API server but no lab.
 func nodePorts(ctx context.Context) error {
 	var out string
 	if err := tools.Step("nodeports", func() (err error) {

@@ -18,7 +18,7 @@ import (
 	"github.com/tailbridge/tailbridge/lab/tools"
 )
 
-// Both operators take this; ours runs its own image instead.
+// dnsConfig works with both operators. Ours runs its own image instead of the one that is named here.
 const dnsConfig = `
 apiVersion: tailscale.com/v1alpha1
 kind: DNSConfig
@@ -30,7 +30,7 @@ spec: {nameserver: {replicas: %d, image: {repo: tailscale/k8s-nameserver, tag: %
 // Tailscale's operator depends. A sample does not wait for the one before it.
 const sampleGap = 15 * time.Second
 
-// reaction times single changes in a cluster at rest.
+// reaction measures how long single changes take in an idle cluster.
 func (t *trial) reaction(ctx context.Context) error {
 	client, err := t.client(ctx)
 	if err != nil {
@@ -53,7 +53,7 @@ func (t *trial) reaction(ctx context.Context) error {
 
 	firstByte, restart := make([]float64, len(targets)), make([]float64, len(targets))
 	group, ctx := errgroup.WithContext(ctx)
-	sample := func(delay time.Duration, seconds *float64, change func() error, host, greeter string) {
+	sample := func(delay time.Duration, seconds *float64, change func() error, host, machineName string) {
 		group.Go(func() error {
 			time.Sleep(delay)
 			begun := time.Now()
@@ -61,7 +61,7 @@ func (t *trial) reaction(ctx context.Context) error {
 				return err
 			}
 			defer func() { *seconds = time.Since(begun).Seconds() }()
-			return client.reach(ctx, host, greeter)
+			return client.reach(ctx, host, machineName)
 		})
 	}
 	for i, target := range targets {
@@ -122,25 +122,25 @@ func (t *trial) client(ctx context.Context) (client, error) {
 
 var direct = &http.Client{Transport: &http.Transport{}}
 
-// get has the Pod fetch a page from host, which must come from the machine greeter.
-func (c client) get(ctx context.Context, host, greeter string) error {
+// get fetches a page from host in the client Pod, and checks that the machine named machineName served it.
+func (c client) get(ctx context.Context, host, machineName string) error {
 	body, err := scenario.Get(ctx, direct, string(c)+url.Values{"arg": {"get", "http://" + host}}.Encode())
 	if err != nil {
 		return err
 	}
-	return scenario.Contains(body, "hello from "+greeter)
+	return scenario.Contains(body, "hello from "+machineName)
 }
 
 // reach returns at the first get that succeeds. It starts one every 100 ms,
 // since one that comes too early can hang for seconds.
-func (c client) reach(ctx context.Context, host, greeter string) (err error) {
+func (c client) reach(ctx context.Context, host, machineName string) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	results, ticker := make(chan error), time.NewTicker(100*time.Millisecond)
 	defer ticker.Stop()
 	attempt := func() {
 		select {
-		case results <- c.get(ctx, host, greeter):
+		case results <- c.get(ctx, host, machineName):
 		case <-ctx.Done():
 		}
 	}

@@ -24,7 +24,7 @@ import (
 	"github.com/tailbridge/tailbridge/lab/tools"
 )
 
-// recoveryLimit is how long a fault is given to end. The table says so where it did not.
+// recoveryLimit is how long to wait for traffic to recover from a fault. The table marks the cases that took longer.
 const recoveryLimit = 2 * time.Minute
 
 func (t *trial) recovery(ctx context.Context) error {
@@ -57,7 +57,7 @@ func (t *trial) recovery(ctx context.Context) error {
 	return t.loseNode(ctx, setup)
 }
 
-// secondsBetween is infinite if the end never came.
+// secondsBetween returns infinity if ended is the zero time.
 func secondsBetween(begun, ended time.Time) float64 {
 	if ended.IsZero() {
 		return math.Inf(1)
@@ -65,7 +65,8 @@ func secondsBetween(begun, ended time.Time) float64 {
 	return ended.Sub(begun).Seconds()
 }
 
-// when starts to wait for a check, and returns a function that gives the moment at which it first succeeded, if it did.
+// when polls check in the background. The returned function waits for the polling to end, and returns the time
+// of the first success, or the zero time.
 func when(ctx context.Context, check func() error) func() time.Time {
 	var at time.Time
 	var waiting sync.WaitGroup
@@ -80,7 +81,8 @@ func when(ctx context.Context, check func() error) func() time.Time {
 	}
 }
 
-// signalTailscaled signals the whole of a built-in proxy, which is one process.
+// signalTailscaled signals tailscaled in replica 0 of the measured proxies. A built-in proxy is a single
+// process, so that process gets the signal.
 func (t *trial) signalTailscaled(ctx context.Context, signal syscall.Signal) error {
 	pods, err := t.Client.CoreV1().Pods(cluster.Namespace).List(ctx, metav1.ListOptions{
 		LabelSelector: fmt.Sprintf("apps.kubernetes.io/pod-index=0,%s in (exposed, egress, out-%[2]s, in-%[2]s)", api.LabelParentName, t.namespace),

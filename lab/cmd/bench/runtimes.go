@@ -58,7 +58,7 @@ const (
 
 var runtimeNames = []string{api.RuntimeTailscale, api.RuntimeBuiltin}
 
-// runtimes prints a table of its own, whose columns are the two runtimes. Their rounds alternate.
+// runtimes measures the two runtimes in alternating rounds, and prints a separate table with a column for each.
 func (t *trial) runtimes(ctx context.Context) error {
 	laptop, err := t.StartMachine(ctx, machine.Spec{Hostname: t.namespace})
 	if err != nil {
@@ -154,7 +154,8 @@ func (t *trial) proxyOf(ctx context.Context, service string) (*corev1.Pod, error
 	return t.Client.CoreV1().Pods(cluster.Namespace).Get(ctx, name, metav1.GetOptions{})
 }
 
-// printPeak reads the highest resident memory of the built-in proxy. The lab has no cgroups, so the proxy knows its limit and nothing enforces it.
+// printPeak prints the peak resident memory of the built-in proxy. The lab has no cgroups, so the proxy is told
+// its memory limit, but nothing enforces it.
 func (t *trial) printPeak(ctx context.Context, after string, load error) error {
 	pod, err := t.proxyOf(ctx, "in-"+api.RuntimeBuiltin)
 	if err = errors.Join(load, err); err != nil {

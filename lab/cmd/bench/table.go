@@ -13,7 +13,7 @@ type measure struct {
 	target      target
 }
 
-// A target bounds ours: by a share of Tailscale's figure, by a number, or not at all.
+// A target is the upper limit for tailbridge's result: a share of Tailscale's result, a fixed number, or none.
 type target struct {
 	ofTheirs float64
 	atMost   *float64
@@ -60,7 +60,7 @@ func (t *table) String() string {
 	return text.String()
 }
 
-// cell judges the worst of our samples.
+// cell formats one operator's samples. For tailbridge, it compares the worst sample with the target.
 func (r row) cell(o operator) string {
 	values, peer := r.values[o], r.values[theirs]
 	if values == nil {

@@ -34,7 +34,7 @@ var (
 	oursPaired = operator{"two", "tailbridge, 2 replicas", cluster.Release, scenario.Operators, 2}
 )
 
-// A trial is one part with one operator.
+// A trial is a run of one part with one operator.
 type trial struct {
 	*cluster.Lab
 	options  options
@@ -44,7 +44,7 @@ type trial struct {
 	// namespace has the users' Services, and services is a cache of them.
 	namespace string
 	services  corelisters.ServiceLister
-	// writes is how many of the lab's have been counted.
+	// writes is how many entries of the lab's audit log have been counted.
 	writes int
 }
 
@@ -130,7 +130,8 @@ func (t *trial) awaitServices(ctx context.Context, prefix string, n int, done fu
 	})
 }
 
-// toLedger returns the annotations of an egress Service to the lab's first machine, and one more.
+// toLedger returns the annotations of an egress Service whose target is the machine cluster.Ledger, plus the
+// annotation key=value.
 func (t *trial) toLedger(ctx context.Context, key, value string) (map[string]string, error) {
 	state, err := t.Admin().State(ctx)
 	ledger, found := state.Device(cluster.Ledger)

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/tools/txtar"
 )
 
-// A declaration is a top-level one, without its comments and its function's body.
+// A declaration is a top-level declaration, without comments or a function body.
 type declaration struct {
 	pkg  *packages.Package
 	node ast.Decl

@@ -108,10 +108,10 @@ func describe(ctx context.Context, source string) ([]string, error) {
 	return slices.Compact(lines), errors.Join(resourcesErr, valuesErr, metricsErr, flagsErr)
 }
 
-// requires separates a field from a demand that it makes of users. Any other line is an offer.
+// requires marks a line that describes a constraint on a field. Every other line describes something that users can rely on.
 const requires = " requires "
 
-// compareLines returns the offers that are gone, and the demands that are new for a field that the release has.
+// compareLines returns what the release offers and the checkout lacks, and the new constraints on fields that the release has.
 func compareLines(release, checkout []string) (problems []string) {
 	for _, line := range release {
 		if !strings.Contains(line, requires) && !slices.Contains(checkout, line) && !isWidened(line, checkout) {

@@ -27,7 +27,7 @@ const (
 	generatedMark = "<!-- `make generate` writes all that follows. -->\n"
 )
 
-// reference checks the part of the page that people write, and replaces the rest.
+// reference checks the part of the page above generatedMark, and regenerates the rest.
 func reference(ctx context.Context) (files, error) {
 	old, err := os.ReadFile(referencePath)
 	if err != nil {

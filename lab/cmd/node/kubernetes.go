@@ -17,8 +17,8 @@ import (
 	"github.com/tailbridge/tailbridge/lab/cluster"
 )
 
-// The kubelet keeps its usual one-minute syncFrequency: how fast a mounted
-// Secret follows its source is part of what scenarios check.
+// The kubelet keeps its default syncFrequency of one minute, because scenarios check how fast a change reaches a
+// mounted Secret.
 const kubeletConfig = `apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}

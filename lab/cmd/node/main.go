@@ -21,12 +21,12 @@ import (
 	"github.com/tailbridge/tailbridge/lab/tools"
 )
 
-// scratch holds the node's configuration and data. It is memory, so it goes with the lab.
+// scratch holds the node's configuration and data. It is on a tmpfs, so it disappears when the lab stops.
 const scratch = "/run/lab"
 
 type node struct {
 	cluster.Layout
-	// number is 0 for the control plane's node, which alone has api.
+	// number is 0 for the control plane's node. Only that node sets api.
 	number int
 	api    *apiserver.Server
 	failed chan error
@@ -38,7 +38,7 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	// Its mounts and links would damage a host, so make sure that this is not one.
+	// This program's mounts and network links would damage a host, so check that it runs in a new PID namespace.
 	if len(os.Args) < 2 || os.Getppid() != 1 || os.Getpid() > 10 {
 		return errors.New("this program is started by the lab: run make lab")
 	}
@@ -90,19 +90,19 @@ func (n *node) start(ctx context.Context, name string, args ...string) (*process
 	if err != nil {
 		return nil, err
 	}
-	n.depend(daemon)
+	n.exitWith(daemon)
 	return daemon, nil
 }
 
-// depend ends the node when a daemon ends.
-func (n *node) depend(daemon *process.Process) {
+// exitWith makes the node exit when the daemon does.
+func (n *node) exitWith(daemon *process.Process) {
 	go func() {
 		<-daemon.Done()
 		n.failed <- daemon.Blame(errors.New("it has stopped"))
 	}()
 }
 
-// installCommands puts what the daemons call by name on their PATH.
+// installCommands puts the commands that the daemons run by name on their PATH.
 func installCommands(ctx context.Context) error {
 	type command struct{ program, argument string }
 	// Rootless mode makes runc carry on without cgroups.

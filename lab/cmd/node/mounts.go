@@ -20,7 +20,7 @@ func (n *node) isolate(context.Context) error {
 	if err := errors.Join(unix.Sethostname([]byte(n.name())), mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE)); err != nil {
 		return err
 	}
-	for _, step := range []func() error{mountProc, mountSys, n.shadowState, pretendSysctls} {
+	for _, step := range []func() error{mountProc, mountSys, n.mountStateDirs, fakeSysctls} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -58,9 +58,9 @@ func mountSys() error {
 	return unix.MoveMount(tree, "", unix.AT_FDCWD, cgroups, unix.MOVE_MOUNT_F_EMPTY_PATH)
 }
 
-// shadowState covers with memory the directories that kubelet, containerd and
-// CNI write to whatever they are told.
-func (n *node) shadowState() error {
+// mountStateDirs mounts a tmpfs over the directories that the kubelet, containerd and CNI write to regardless of
+// their configuration.
+func (n *node) mountStateDirs() error {
 	cache, err := tools.CacheDir()
 	if err != nil {
 		return err
@@ -70,7 +70,7 @@ func (n *node) shadowState() error {
 		return err
 	}
 	defer held.Close()
-	// A worker's disk is in the control plane's memory, so that its images outlast a reboot.
+	// A worker's disk is on the control plane's tmpfs, so that its images survive a reboot of the worker.
 	if n.number == 0 {
 		err = mount("tmpfs", "/var/lib", "tmpfs", 0)
 	} else {
@@ -84,7 +84,7 @@ func (n *node) shadowState() error {
 			return err
 		}
 	}
-	if strings.HasPrefix(cache, "/var/lib/") { // the home of many a CI user
+	if strings.HasPrefix(cache, "/var/lib/") { // many CI users have their home directory there
 		if err := errors.Join(os.MkdirAll(cache, 0o755), mount(fmt.Sprintf("/proc/self/fd/%d", held.Fd()), cache, "", unix.MS_BIND)); err != nil {
 			return err
 		}
@@ -94,8 +94,8 @@ func (n *node) shadowState() error {
 
 func (n *node) disk() string { return filepath.Join(scratch, n.name(), "disk") }
 
-// pretendSysctls shows kubelet the values that it would otherwise set on the host.
-func pretendSysctls() error {
+// fakeSysctls shows the kubelet the values that it expects, so that it does not set them on the host.
+func fakeSysctls() error {
 	for name, value := range map[string]string{"kernel/panic": "10", "kernel/panic_on_oops": "1", "vm/overcommit_memory": "1"} {
 		file := filepath.Join(scratch, filepath.Base(name))
 		if err := errors.Join(os.WriteFile(file, []byte(value+"\n"), 0o644), mount(file, "/proc/sys/"+name, "", unix.MS_BIND)); err != nil {

@@ -15,8 +15,8 @@ import (
 	"github.com/tailbridge/tailbridge/lab/process"
 )
 
-// links gives the control plane's node its addresses. The default routes lead nowhere, but without
-// them nothing could be sent to a Service. The neighbours do not exist: see worker.plugIn.
+// links gives the control plane's node its addresses. The default routes lead nowhere, but without them nothing
+// could be sent to a Service. No host has the two neighbours' addresses: see worker.addRoutes.
 const links = `link set lo up
 link add node0 type veth peer name nowhere0
 address add ` + cluster.NodeIPv4 + `/24 dev node0

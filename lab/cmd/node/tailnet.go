@@ -17,7 +17,7 @@ import (
 	"github.com/tailbridge/tailbridge/lab/tailnet/machine"
 )
 
-// startTailnet starts the coordination server, set up as the manual says, and the tailnet's first machine.
+// startTailnet starts the coordination server, set up as docs/install.md says, and the tailnet's first machine.
 func (n *node) startTailnet(ctx context.Context) error {
 	start := n.startStandIn
 	if n.Headscale != "" {
@@ -59,7 +59,7 @@ func (n *node) startStandIn(ctx context.Context, policy string, scopes []string)
 	return errors.Join(err, admin.RequireApproval(ctx), admin.PutClient(ctx, tailnet.Client{ID: tailnet.ClientID, Secret: tailnet.ClientSecret, Scopes: scopes}))
 }
 
-// startHeadscale leaves the scopes to Headscale's own guide.
+// startHeadscale ignores the scopes of docs/install.md, because its OAuth client gets those of docs/headscale.md.
 func (n *node) startHeadscale(ctx context.Context, policy string, _ []string) error {
 	server, err := headscale.Start(ctx, headscale.Options{
 		Program: n.Headscale, Dir: n.Path("headscale"), Log: n.Path("control.log"), Suffix: n.Suffix,
@@ -68,7 +68,7 @@ func (n *node) startHeadscale(ctx context.Context, policy string, _ []string) er
 	if err != nil {
 		return err
 	}
-	n.depend(server.Process)
+	n.exitWith(server.Process)
 	if _, err := tailnet.NewAdmin(cluster.LoginServer, nil).AddPolicy(ctx, policy); err != nil {
 		return err
 	}

@@ -83,7 +83,7 @@ func (w *worker) boot(ctx context.Context) error {
 	if err := errors.Join(
 		os.WriteFile(workers.PIDFile(w.name()), []byte(strconv.Itoa(running.PID())), 0o644),
 		runIP(ctx, fmt.Sprintf("link add %s type veth peer name eth0 netns %d\n", w.name(), running.PID())),
-		w.plugIn(ctx),
+		w.addRoutes(ctx),
 	); err != nil {
 		return err
 	}
@@ -101,9 +101,9 @@ func (w *worker) boot(ctx context.Context) error {
 	return nil
 }
 
-// plugIn routes the worker's addresses to its link. While that is down, they go to a neighbour
-// that does not exist, so that packets are lost without an ICMP error, as they are in a cloud.
-func (w *worker) plugIn(ctx context.Context) error {
+// addRoutes routes the worker's addresses to its link. While the link is down, packets go to a neighbour that
+// does not exist, so that they are lost without an ICMP error, as they are in a cloud.
+func (w *worker) addRoutes(ctx context.Context) error {
 	v4, v6 := w.addresses()
 	pods4, pods6 := w.podRanges()
 	return runIP(ctx, strings.NewReplacer("$LINK", w.name(), "$V4", v4, "$V6", v6, "$PODS4", pods4, "$PODS6", pods6).Replace(`link set $LINK up
@@ -127,7 +127,7 @@ func (w *worker) do(ctx context.Context, action workers.Action) error {
 	case running == nil:
 		return errors.New("it has been killed")
 	case action == workers.Kill:
-		// The link goes first, or the kernel would tell every peer that its connection has ended.
+		// Delete the link first. Otherwise the kernel would tell every peer that its connection has ended.
 		err := runIP(ctx, "link delete "+w.name()+"\n")
 		w.running.Store(nil)
 		running.Kill()
@@ -139,12 +139,13 @@ func (w *worker) do(ctx context.Context, action workers.Action) error {
 	case action == workers.FreezeKubelet:
 		return signalDescendants(running.PID(), "kubelet", syscall.SIGSTOP)
 	case action == workers.Restore:
-		return errors.Join(w.plugIn(ctx), signalDescendants(running.PID(), "", syscall.SIGCONT))
+		return errors.Join(w.addRoutes(ctx), signalDescendants(running.PID(), "", syscall.SIGCONT))
 	}
 	return fmt.Errorf("%q cannot be done to a worker", action)
 }
 
-// signalDescendants signals those that run a program, or all if it is empty. Parents come first, so that a stopped one starts no other.
+// signalDescendants signals the descendants of parent that run program, or all of them if program is empty. It
+// signals a process before its children, so that a stopped process cannot start another.
 func signalDescendants(parent int, program string, signal syscall.Signal) error {
 	lists, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", parent))
 	for _, list := range lists {

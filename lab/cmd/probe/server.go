@@ -11,7 +11,8 @@ import (
 	"syscall"
 )
 
-// serve runs until SIGTERM. Its pages say "<Pod name> <port> <path>", and with the query "headers" those of the request.
+// serve runs until SIGTERM. Each page says "<Pod name> <port> <path>". With the query parameter "headers", it
+// also lists the request's headers.
 func serve() error {
 	name, err := os.Hostname()
 	if err != nil {
@@ -20,7 +21,7 @@ func serve() error {
 	page := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
 		if fmt.Fprintln(w, name, local.Port, r.URL.Path); r.URL.Query().Has("headers") {
-			_ = r.Header.Write(w) // the caller judges the page
+			_ = r.Header.Write(w) // the caller checks the page
 		}
 	})
 	secure := httptest.NewUnstartedServer(page) // for its self-signed certificate
@@ -70,7 +71,7 @@ func copyTCP(address string, to func(net.Conn) io.Writer) error {
 		go func() {
 			defer conn.Close()
 			// The wrapper rules out splice, which would hold two more file descriptors for each connection.
-			_, _ = io.Copy(struct{ io.Writer }{to(conn)}, conn) // the caller judges the echo
+			_, _ = io.Copy(struct{ io.Writer }{to(conn)}, conn) // the caller checks the echo
 		}()
 	}
 }
@@ -86,6 +87,6 @@ func echoUDP(address string) error {
 		if err != nil {
 			return err
 		}
-		_, _ = conn.WriteTo(packet[:n], from) // the caller judges the echo
+		_, _ = conn.WriteTo(packet[:n], from) // the caller checks the echo
 	}
 }

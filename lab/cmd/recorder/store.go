@@ -49,7 +49,7 @@ func (s store) record(w http.ResponseWriter, r *http.Request) {
 		copied <- err
 	}()
 	send := func(f frame) {
-		// A client that has gone also ends the copy.
+		// Write errors can be ignored, because a client that disconnects also ends the copy.
 		_ = json.NewEncoder(w).Encode(f)
 		_ = http.NewResponseController(w).Flush()
 	}

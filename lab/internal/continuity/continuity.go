@@ -1,9 +1,9 @@
-// Package continuity checks that the operator never breaks what works. A test names the parents
-// whose inputs nobody changes, and the checker reports whatever was taken from them meanwhile.
+// Package continuity checks that the operator never breaks what works. A test protects the parents whose inputs
+// it does not change, and the checker reports anything that they lose in the meantime.
 //
-// It observes only from outside, through watches and the stand-in tailnet's record of changes.
-// Watches of different resources lag behind each other, so their events are judged afterwards, in
-// the order of their resource versions. That needs an API server with one counter for all resources.
+// It observes only from outside, through watches and the stand-in tailnet's record of changes. Watches of
+// different resources lag behind each other, so their events are checked afterwards, in the order of their
+// resource versions. That needs an API server with one counter for all resources.
 package continuity
 
 import (
@@ -24,7 +24,7 @@ import (
 	"github.com/tailbridge/tailbridge/lab/tailnet"
 )
 
-// Check names what a violation took away.
+// Check names the kind of thing that a parent lost in a violation.
 type Check string
 
 // The checks.
@@ -57,7 +57,7 @@ type Checker struct {
 	client      kubernetes.Interface
 	tailnet     *tailnet.Admin
 	streams     []*stream
-	changesRead [2]int // of each tailnet's
+	changesRead [2]int // how many changes of each tailnet were read
 	model       *model
 
 	// mu guards events and the streams' progress.
@@ -65,7 +65,7 @@ type Checker struct {
 	events []event
 }
 
-// An event is something that happened at a resource version, or with after, just after it.
+// An event happened at a resource version, or just after that version if after is true.
 type event struct {
 	version uint64
 	after   bool
@@ -131,15 +131,15 @@ func (c *Checker) hostnameOf(ctx context.Context, parent api.Ref) (string, error
 	return hostname, nil
 }
 
-// Release ends the protection of parents that the test is about to change or delete, and that of
-// their members. What happened to them until now is still judged, however late its event comes.
+// Release ends the protection of parents that the test is about to change or delete, and of their members.
+// Anything that happened to them before this call is still checked, even if its event arrives later.
 func (c *Checker) Release(ctx context.Context, parents ...api.Ref) error {
 	_, err := c.mark(ctx, func(m *model) { m.release(parents) })
 	return err
 }
 
-// Scale is a narrower Release, for a group or a Connector that the test is about to scale. Its
-// members, and as many of its replicas as it is scaled to, stay protected.
+// Scale is a partial Release, for a group or a Connector that the test is about to scale. Its members and the
+// replicas that remain stay protected.
 func (c *Checker) Scale(ctx context.Context, parent api.Ref, replicas int) error {
 	_, err := c.mark(ctx, func(m *model) { m.scale(parent, replicas) })
 	return err
@@ -148,16 +148,16 @@ func (c *Checker) Scale(ctx context.Context, parent api.Ref, replicas int) error
 // Excuse announces that the test is about to delete a Pod.
 func (c *Checker) Excuse(pod types.UID) { c.model.excused[pod] = true }
 
-// Violations returns all that there have been until now, oldest first.
+// Violations returns every violation so far, oldest first.
 func (c *Checker) Violations(ctx context.Context) ([]Violation, error) {
 	err := c.catchUp(ctx)
 	return slices.Clone(c.model.violations), err
 }
 
-// Withdrawn checks the other direction, for a parent that was protected and has since been removed
-// or restricted. It fails while anything that led traffic to the parent then is still as it was: an
-// advertisement, an entry in a config, a DNS record, an endpoint or a ready Pod. With words, only
-// what is described by all of them counts, such as "route 10.0.0.0/8" or "serve-config".
+// Withdrawn checks that access has ended, for a parent that was protected and has since been removed or
+// restricted. It fails while anything that led traffic to the protected parent is unchanged: an advertisement,
+// an entry in a config, a DNS record, an endpoint or a ready Pod. If words are given, such as "route 10.0.0.0/8"
+// or "serve-config", it checks only the things whose description contains all of them.
 func (c *Checker) Withdrawn(ctx context.Context, parent api.Ref, words ...string) error {
 	if err := c.catchUp(ctx); err != nil {
 		return err
@@ -165,7 +165,8 @@ func (c *Checker) Withdrawn(ctx context.Context, parent api.Ref, words ...string
 	return c.model.withdrawn(parent, words)
 }
 
-// mark queues the tailnet's new changes, and then apply, at the present resource version.
+// mark queues an event at the current resource version. The event applies the tailnets' new changes to the
+// model, and then calls apply.
 func (c *Checker) mark(ctx context.Context, apply func(*model)) (uint64, error) {
 	nodes, listErr := c.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{Limit: 1})
 	own, ownErr := c.tailnet.Changes(ctx, c.changesRead[0])
@@ -188,7 +189,7 @@ func (c *Checker) mark(ctx context.Context, apply func(*model)) (uint64, error) 
 	return version, nil
 }
 
-// catchUp judges everything that has happened until now.
+// catchUp applies all events so far to the model, which records any violations.
 func (c *Checker) catchUp(ctx context.Context) error {
 	now, err := c.mark(ctx, func(*model) {})
 	if err != nil {

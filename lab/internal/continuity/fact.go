@@ -18,9 +18,10 @@ import (
 // A fact is one thing in a child that a parent depends on.
 type fact struct {
 	check Check
-	// subject says whose it is: a parent's Ref, a Tailscale Service's name, or a key of an egress group's config.
+	// subject identifies what depends on the fact: a parent's Ref, a Tailscale Service's name, or a key of an egress
+	// group's config.
 	subject string
-	// child is as in "Secret wiki-0", and what is unique within the child.
+	// child names the object, such as "Secret wiki-0". what describes the fact, and is unique within the child.
 	child, what string
 	// value must stay the same.
 	value string
@@ -32,7 +33,7 @@ type fact struct {
 
 func (f fact) String() string { return f.what + " in " + f.child }
 
-// facts collects those of one child, by what.
+// facts collects the facts of one child, keyed by fact.what.
 type facts struct {
 	common fact
 	found  map[string]fact
@@ -51,10 +52,10 @@ func describe(object metav1.Object) string {
 	return kind + " " + object.GetName()
 }
 
-// Passing begins the names of the selected machines that may come and go while their group is protected.
+// Passing is the name prefix of selected machines that may be added and removed while their group is protected.
 const Passing = "passing-"
 
-// factsOf reads a child.
+// factsOf returns the facts in a child, keyed by fact.what.
 func factsOf(object metav1.Object) map[string]fact {
 	parent, isChild := api.ParentOf(object)
 	if !isChild || strings.HasPrefix(object.GetName(), "ts-"+Passing) {
@@ -104,7 +105,7 @@ func (s facts) readSecret(secret *corev1.Secret) {
 			var profile struct{ Config struct{ NodeID string } }
 			_ = json.Unmarshal(value, &profile) // a damaged profile loses the fact
 			s.add(fact{check: Device, what: "the device " + profile.Config.NodeID, value: profile.Config.NodeID})
-		// A proxy makes one before its first login, and another for each auth key until one succeeds.
+		// Before its first successful login, a proxy creates a new machine key for each auth key that it tries.
 		case key == "_machinekey" && len(secret.Data["device_id"])+len(secret.Data["_current-profile"]) > 0:
 			s.add(fact{check: Device, what: "the machine key", value: api.Digest(value)})
 		case strings.HasSuffix(key, ".crt"):
@@ -157,7 +158,7 @@ func (s facts) readGroupConfig(configMap *corev1.ConfigMap) {
 	}
 }
 
-// canonical spells JSON without regard to spaces and the order of keys.
+// canonical re-encodes JSON, so that whitespace and the order of keys do not affect a comparison.
 func canonical(text []byte) string {
 	var value any
 	if json.Unmarshal(text, &value) == nil {

@@ -22,7 +22,8 @@ type model struct {
 	step     int
 	facts    map[string]map[string]fact // by child, then by what
 	replicas map[string]*replica        // by Pod name
-	// nodesReady has the step since which each Node has been Ready, or never. Others always were.
+	// nodesReady holds the step since which each Node has been Ready, or never. A Node that is not in the map has
+	// always been Ready.
 	nodesReady map[string]int
 	// certificates has a digest of each shared certificate, and renewed the step of each group's last renewal.
 	certificates map[string]string
@@ -64,7 +65,8 @@ func (m *model) factsAbout(subjects ...string) (found []fact) {
 	return found
 }
 
-// protect is given the first label of the parent's name on the tailnet, if its status has one.
+// protect records what a parent has now. hostname is the first label of the parent's tailnet name, or empty if
+// its status has none.
 func (m *model) protect(parent api.Ref, hostname string) error {
 	m.step++
 	p := &protection{since: m.step, subjects: []string{parent.String()}, pods: map[string]types.UID{}}
@@ -141,14 +143,14 @@ func (m *model) observe(at time.Time, object metav1.Object, deleted bool) {
 	for _, what := range slices.Sorted(maps.Keys(before)) {
 		switch now, kept := after[what]; {
 		case !kept:
-			m.judgeLoss(at, before[what], "was removed")
+			m.checkLoss(at, before[what], "was removed")
 		case now.value != before[what].value:
-			m.judgeLoss(at, before[what], fmt.Sprintf("changed from %.300s to %.300s", before[what].value, now.value))
+			m.checkLoss(at, before[what], fmt.Sprintf("changed from %.300s to %.300s", before[what].value, now.value))
 		}
 	}
 }
 
-func (m *model) judgeLoss(at time.Time, lost fact, how string) {
+func (m *model) checkLoss(at time.Time, lost fact, how string) {
 	for parent, p := range m.protections {
 		switch {
 		case p.released || !slices.Contains(p.subjects, lost.subject) || m.isSurplus(lost.owner, lost.replica):
@@ -184,25 +186,25 @@ func (m *model) withdrawn(parent api.Ref, words []string) error {
 	if p == nil {
 		return fmt.Errorf("%s was never protected, so what it had is not known", parent.Describe())
 	}
-	// stands says, for each thing that led traffic to the parent, whether it is unchanged.
-	stands := map[string]bool{}
+	// unchanged has an entry for each thing that led traffic to the parent.
+	unchanged := map[string]bool{}
 	for _, f := range p.had {
 		if now, exists := m.facts[f.child][f.what]; f.check != Device && f.check != Certificate {
 			// A proxy's own config has no effect without its Pod, and its Secret stays until the device is deleted.
-			stands[f.String()] = exists && now.value == f.value && (f.replica == "" || m.replicas[f.replica].isRunning())
+			unchanged[f.String()] = exists && now.value == f.value && (f.replica == "" || m.replicas[f.replica].isRunning())
 		}
 	}
 	for name, uid := range p.pods {
-		stands["the Pod "+name] = m.replicas[name].isRunning() && m.replicas[name].pod.UID == uid
+		unchanged["the Pod "+name] = m.replicas[name].isRunning() && m.replicas[name].pod.UID == uid
 	}
-	maps.DeleteFunc(stands, func(what string, _ bool) bool {
+	maps.DeleteFunc(unchanged, func(what string, _ bool) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(what, word) })
 	})
-	if len(stands) == 0 {
+	if len(unchanged) == 0 {
 		return fmt.Errorf("%s had nothing that is described by %q", parent.Describe(), words)
 	}
-	if maps.DeleteFunc(stands, func(_ string, stands bool) bool { return !stands }); len(stands) > 0 {
-		return fmt.Errorf("%s still has %s", parent.Describe(), strings.Join(slices.Sorted(maps.Keys(stands)), ", "))
+	if maps.DeleteFunc(unchanged, func(_ string, unchanged bool) bool { return !unchanged }); len(unchanged) > 0 {
+		return fmt.Errorf("%s still has %s", parent.Describe(), strings.Join(slices.Sorted(maps.Keys(unchanged)), ", "))
 	}
 	return nil
 }

@@ -167,7 +167,7 @@ var histories = map[string]struct {
 		s.put(node(0, false), node(1, false), endpoints(0), config(1, ""), endpoints(), config(0, ""))
 	}, []Check{Endpoint, Advertisement}},
 	"a Pod's events were missed": {func(s *scene) {
-		s.doubt(pod(1, "first", true))
+		s.markUncertain(pod(1, "first", true))
 		s.put(endpoints(0))
 	}, nil},
 

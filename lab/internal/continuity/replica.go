@@ -13,18 +13,18 @@ import (
 )
 
 const (
-	// never is a step that has not come.
+	// never is the step of something that has not happened.
 	never = math.MaxInt
-	// Restarts of a Pod that does not log in must keep to half the documented backoff. The rest
-	// allows for late writes, and for timestamps in whole seconds.
+	// These limits for restarting a Pod that does not log in are half the documented backoff. The margin allows for
+	// late writes, and for timestamps in whole seconds.
 	firstBackoff, longestBackoff = 5 * time.Second, 30 * time.Second
 )
 
-// A replica is the Pods that have had one name.
+// A replica follows the successive Pods that have one name.
 type replica struct {
 	owner api.Ref
 	pod   *corev1.Pod // nil between two Pods
-	// created is the step at which the Pod appeared, and running that since which its containers have been ready, or never.
+	// created is the step at which the Pod appeared. running is the step since which its containers have been ready, or never.
 	created, running int
 	// restarts are the times at which the operator deleted its Pods since one last ran.
 	restarts []time.Time
@@ -48,7 +48,7 @@ func (m *model) observePod(at time.Time, pod *corev1.Pod, deleted bool) {
 		if same && pod.DeletionTimestamp != nil {
 			at = pod.DeletionTimestamp.Add(-time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second)
 		}
-		m.judgeRestart(at, r)
+		m.checkRestart(at, r)
 	}
 	if !same {
 		r.created, r.running = m.step, never
@@ -64,7 +64,7 @@ func (m *model) observePod(at time.Time, pod *corev1.Pod, deleted bool) {
 	}
 }
 
-func (m *model) judgeRestart(at time.Time, r *replica) {
+func (m *model) checkRestart(at time.Time, r *replica) {
 	switch p := m.protections[r.owner]; {
 	case p == nil || p.released || m.excused[r.pod.UID] || m.isSurplus(r.owner, r.pod.Name):
 		r.restarts = nil
@@ -113,8 +113,8 @@ func (m *model) observeNode(node *corev1.Node, deleted bool) {
 	}
 }
 
-// doubt stops counting on a Pod or a Node whose next events were missed.
-func (m *model) doubt(object metav1.Object) {
+// markUncertain stops treating a Pod or a Node as healthy, because some of its events were missed.
+func (m *model) markUncertain(object metav1.Object) {
 	switch object.(type) {
 	case *corev1.Pod:
 		if r := m.replicas[object.GetName()]; r != nil {
@@ -125,7 +125,7 @@ func (m *model) doubt(object metav1.Object) {
 	}
 }
 
-// whyNeeded says why a replica's advertisement or endpoint had to stay, or nothing if it did not.
+// whyNeeded explains why a replica's advertisement or endpoint had to stay. It returns "" if the removal was allowed.
 //
 // An operator whose cache lags may act on a failure long after it has ended. So a replica counts
 // as healthy only if neither its Pod nor its Node has failed since the step of the protection.

@@ -17,7 +17,7 @@ type stream struct {
 	list  func(context.Context, metav1.ListOptions) (runtime.Object, error)
 	watch func(context.Context, metav1.ListOptions) (watch.Interface, error)
 
-	// objects are, by name, those that existed at the resource version reached.
+	// objects holds, by name, the objects that existed at the resource version in reached.
 	objects map[string]metav1.Object
 	reached uint64
 }
@@ -61,7 +61,8 @@ func (c *Checker) queue(version uint64, object metav1.Object, deleted bool) {
 	c.events = append(c.events, event{version: version, apply: func(m *model) { m.observe(at, object, deleted) }})
 }
 
-// relist queues what differs from the last event. Such an object may have been through anything in between.
+// relist lists the objects, and queues an event for each one that has changed. Such an object may have had other
+// states in between.
 func (c *Checker) relist(ctx context.Context, s *stream) error {
 	objects, version, err := s.read(ctx)
 	if err != nil {
@@ -71,7 +72,7 @@ func (c *Checker) relist(ctx context.Context, s *stream) error {
 	defer c.mu.Unlock()
 	for name, old := range s.objects {
 		if objects[name] == nil || versionOf(objects[name]) != versionOf(old) {
-			c.events = append(c.events, event{version: s.reached, after: true, apply: func(m *model) { m.doubt(old) }})
+			c.events = append(c.events, event{version: s.reached, after: true, apply: func(m *model) { m.markUncertain(old) }})
 		}
 		if objects[name] == nil {
 			c.queue(version, old, true)

@@ -1,5 +1,6 @@
-// Package guests ends the host's programs that were run in a lab's network. They stay outside its
-// process namespace, so that they can signal what ps shows, and so the kernel does not end them.
+// Package guests kills the host processes that were started in a lab's network namespace. They stay in the
+// host's PID namespace, so that they can signal the processes that ps shows. The kernel therefore does not kill
+// them when the lab stops.
 package guests
 
 import (
@@ -10,7 +11,7 @@ import (
 	"strings"
 )
 
-// A Mark is the environment entry that one lab's guests have, and pass on to their children.
+// A Mark is the environment entry that identifies those processes for one lab. Their children inherit it.
 type Mark string
 
 // MarkOf returns the mark of the lab with this directory and first process.

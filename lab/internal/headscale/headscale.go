@@ -1,5 +1,6 @@
-// Package headscale runs a Headscale binary as a lab's coordination server. It stands behind the stand-in's
-// address, where this package also answers those calls of tailnet.Admin that Headscale has a counterpart for.
+// Package headscale runs a Headscale binary as a lab's coordination server. A reverse proxy serves it at the
+// stand-in's usual address, and also answers the calls of tailnet.Admin that have an equivalent in Headscale's
+// API.
 package headscale
 
 import (
@@ -27,7 +28,7 @@ const PlainDERP = "TS_DEBUG_USE_DERP_HTTP=true"
 // listen is Headscale's own address, on the loopback of the lab's network.
 const listen = "127.0.0.1:8482"
 
-// config contacts no other host.
+// config is Headscale's configuration. It turns off everything that would contact another host.
 const config = `
 server_url: http://%[1]s
 listen_addr: ` + listen + `
@@ -108,7 +109,7 @@ type Client struct {
 	Secret string `json:"key"`
 }
 
-// CreateClient makes the operator's, as docs/headscale.md does.
+// CreateClient creates the operator's OAuth client, as docs/headscale.md describes.
 func (s *Server) CreateClient(ctx context.Context) (client Client, err error) {
 	out, err := process.Output(s.command(ctx, "oauth-clients", "create", "--scope", "auth_keys", "--scope", "devices:core", "--tag", "tag:k8s-operator", "--output", "json"))
 	err = cmp.Or(err, json.Unmarshal([]byte(out), &client))

@@ -11,7 +11,8 @@ import (
 
 var names []string
 
-// Because takes the names of tests, separated by spaces. Call it in TestMain.
+// Because skips the tests in scenarios, which is a list of names separated by spaces, and prints the reason.
+// Call it in TestMain.
 func Because(reason, scenarios string) {
 	if names = append(names, strings.Fields(scenarios)...); cluster.Inside() {
 		fmt.Printf("Not run, because %s:\n    %s\n", reason, strings.Join(strings.Fields(scenarios), "\n    "))

@@ -44,7 +44,7 @@ func setPodDefaults(spec *corev1.PodSpec) {
 	spec.TerminationGracePeriodSeconds = cmp.Or(spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
 }
 
-// setServiceDefaults is that of a cluster with IPv4 only.
+// setServiceDefaults sets the defaults of an IPv4-only cluster.
 func (s *Server) setServiceDefaults(service *corev1.Service) {
 	spec := &service.Spec
 	spec.Type = cmp.Or(spec.Type, corev1.ServiceTypeClusterIP)

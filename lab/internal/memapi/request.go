@@ -38,7 +38,7 @@ func Config(transport http.RoundTripper) *rest.Config {
 type Request struct {
 	Resource    schema.GroupVersionResource
 	Subresource string
-	// NamespacedName has no name for a list or a watch. That of a creation is the new object's.
+	// NamespacedName has no name in a list or a watch. In a creation, it has the new object's name.
 	types.NamespacedName
 	Watch bool
 

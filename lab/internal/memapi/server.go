@@ -29,7 +29,7 @@ type Object interface {
 	runtime.Object
 }
 
-// Server holds one cluster's objects. Those that it returns are shared, and must not be changed.
+// Server holds one cluster's objects. The objects that it returns are shared, and must not be changed.
 type Server struct {
 	mu          sync.Mutex
 	version     int

@@ -136,7 +136,7 @@ func (s *stream) Read(into []byte) (int, error) {
 	return s.unread.Read(into)
 }
 
-// advance takes the next event, or else says what to wait for.
+// advance buffers the next event. If there is none yet, it returns the channels to wait on.
 func (s *stream) advance() (changed <-chan struct{}, due <-chan time.Time) {
 	s.client.server.mu.Lock()
 	defer s.client.server.mu.Unlock()

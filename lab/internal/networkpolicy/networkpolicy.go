@@ -94,7 +94,7 @@ var (
 	routersSet  = regexp.MustCompile(`(?m)^(inet6:)?KUBE-(SRC|DST)-\S+$`)
 )
 
-// clear leaves kube-proxy's rules as they are.
+// clear removes kube-router's rules and sets, and keeps kube-proxy's rules.
 func (c controller) clear(ctx context.Context) error {
 	for _, iptables := range c.lab.ByFamily("iptables", "ip6tables") {
 		rules, err := c.run(ctx, "", iptables+"-save", "-t", "filter")

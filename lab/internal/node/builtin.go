@@ -10,7 +10,8 @@ import (
 	"github.com/tailbridge/tailbridge/api"
 )
 
-// reportTables has a built-in proxy, dedicated or in an ingress group, report the route tables that its config names and that exist.
+// reportTables adds a built-in proxy's status to edit. The status lists the route tables that the proxy's config
+// names and whose Secrets exist. The proxy is dedicated or in an ingress group.
 func (n *Node) reportTables(pod *corev1.Pod, edit stateEdit) {
 	if pod.Annotations[api.AnnotationRuntime] != api.RuntimeBuiltin {
 		return
@@ -21,7 +22,7 @@ func (n *Node) reportTables(pod *corev1.Pod, edit stateEdit) {
 		Device   site
 		Services map[string]site
 	}
-	// A config that is missing names none.
+	// A missing config names no route tables.
 	if configMap, err := n.configMaps.Get(pod.Labels[api.LabelParentName] + "-ingress-config"); err == nil {
 		_ = json.Unmarshal(configMap.BinaryData[configKey], &config)
 	} else if secret, err := n.secrets.Get(pod.Name); err == nil {

@@ -20,7 +20,7 @@ import (
 	"github.com/tailbridge/tailbridge/api"
 )
 
-// issueCertificates has a group's replica 0 fill the empty Secrets of the names that it serves.
+// issueCertificates acts as a group's replica 0, which fills the empty certificate Secrets of the names that it serves.
 func (n *Node) issueCertificates(ctx context.Context, pod *corev1.Pod, p *proxy) error {
 	group, _ := api.ParentOf(pod)
 	if !n.options.IssueCertificates || group.Kind != api.KindProxyGroup || pod.Labels[appsv1.PodIndexLabel] != "0" {

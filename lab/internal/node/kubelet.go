@@ -20,8 +20,8 @@ import (
 // MissingImage is the only image that cannot be pulled.
 const MissingImage = "tailscale:missing"
 
-// controlSet makes a StatefulSet's missing Pods, replaces one outdated Pod at a
-// time, and reports.
+// controlSet acts as the StatefulSet controller. It creates missing Pods, replaces one outdated Pod at a time,
+// and writes the status.
 func (n *Node) controlSet(ctx context.Context, set *appsv1.StatefulSet) error {
 	template, err := json.Marshal(set.Spec.Template)
 	if err != nil {
@@ -83,7 +83,7 @@ func (n *Node) deletePod(ctx context.Context, pod *corev1.Pod, grace int64) erro
 	return n.client.CoreV1().Pods(n.namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: &grace, Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
 }
 
-// unwanted reports whether a Pod's StatefulSet has gone or been scaled below it.
+// unwanted reports whether a Pod's StatefulSet was deleted, or was scaled down to exclude the Pod.
 func (n *Node) unwanted(pod *corev1.Pod, owner *metav1.OwnerReference) bool {
 	set, err := n.sets.Get(owner.Name)
 	index, _ := strconv.Atoi(pod.Labels[appsv1.PodIndexLabel])

@@ -28,14 +28,14 @@ import (
 
 // Options turn on what most tests do not need.
 type Options struct {
-	// Nodes are the names of Node objects to make. A StatefulSet's Pods take turns among them.
+	// Nodes are the names of the Node objects to create. A StatefulSet's Pods are spread over them.
 	Nodes []string
 	// IssueCertificates has each group's replica 0 fill its empty certificate Secrets.
 	IssueCertificates bool
 	// Garbage, if set, collects what deleted ProxyGroups own.
 	Garbage *Garbage
-	// Poll is how often to look without an event, since the tailnet sends none and a failed write
-	// brings none. It is half a second if zero.
+	// Poll is how often to sync without an event, because neither a change in the tailnet nor a failed write causes
+	// one. The default is half a second.
 	Poll time.Duration
 }
 
@@ -60,7 +60,7 @@ type Node struct {
 	// These belong to the loop in run.
 	addresses   map[types.UID]int    // of Pods, as host numbers
 	proxies     map[types.UID]*proxy // by Pod
-	changesRead [2]int               // of each tailnet's
+	changesRead [2]int               // how many changes of each tailnet were read
 	lastError   error
 
 	mu    sync.Mutex
@@ -117,7 +117,7 @@ func (n *Node) Stop() error {
 // Busy reports whether the stand-in has yet to act on a change that it has seen.
 func (n *Node) Busy() bool { return n.working.Load() || len(n.wake) > 0 }
 
-// Wake has the stand-in look now, as after a change to the tailnet.
+// Wake triggers a sync. Call it after a change to the tailnet, for example.
 func (n *Node) Wake() {
 	select {
 	case n.wake <- struct{}{}:
@@ -125,7 +125,7 @@ func (n *Node) Wake() {
 	}
 }
 
-// run looks at everything after each change, and at each Options.Poll besides.
+// run syncs every object after each change, and also every Options.Poll.
 func (n *Node) run(ctx context.Context, watched []cache.SharedIndexInformer) {
 	for _, informer := range watched {
 		cache.WaitForCacheSync(ctx.Done(), informer.HasSynced)
@@ -138,7 +138,7 @@ func (n *Node) run(ctx context.Context, watched []cache.SharedIndexInformer) {
 			n.working.Store(true)
 		case <-time.After(cmp.Or(n.options.Poll, 500*time.Millisecond)):
 		}
-		if err := n.pass(ctx); err != nil && ctx.Err() == nil {
+		if err := n.syncAll(ctx); err != nil && ctx.Err() == nil {
 			n.lastError = err
 		}
 		time.Sleep(20 * time.Millisecond) // lets events gather
@@ -146,7 +146,7 @@ func (n *Node) run(ctx context.Context, watched []cache.SharedIndexInformer) {
 	}
 }
 
-func (n *Node) pass(ctx context.Context) error {
+func (n *Node) syncAll(ctx context.Context) error {
 	sets, setsErr := n.sets.List(labels.Everything())
 	pods, podsErr := n.pods.List(labels.Everything())
 	errs := []error{setsErr, podsErr, n.provisionBalancers(ctx)}

@@ -42,7 +42,7 @@ type stateEdit map[string][]byte
 type proxy struct {
 	name   string // of its Pod and its state Secret
 	config proxyConfig
-	// stored is what it has written to the Secret, and pending what it has yet to.
+	// stored is what the proxy has written to the Secret, and pending is what it still has to write.
 	stored, pending stateEdit
 
 	// device has an ID once it has logged in.
@@ -51,7 +51,7 @@ type proxy struct {
 	// failedAt is when its login failed, and failedKey the auth key that it had then.
 	failedAt  time.Time
 	failedKey string
-	// exiting says that it ends once pending is written, upon which the kubelet starts another.
+	// exiting means that the proxy exits once pending is written. The kubelet then restarts it.
 	exiting bool
 }
 
@@ -93,7 +93,8 @@ func (n *Node) runProxy(ctx context.Context, pod *corev1.Pod) (bool, error) {
 	return p.device.ID != "" && !p.exiting, err
 }
 
-// configOf finds a group's config beside the state Secret, and any other in it.
+// configOf reads a proxy's config. A group's replica has a separate config Secret, and any other proxy has its
+// config in its state Secret.
 func (n *Node) configOf(pod *corev1.Pod) (config proxyConfig, found bool) {
 	secret, err := n.secrets.Get(pod.Name)
 	if err != nil {
@@ -141,7 +142,7 @@ func (n *Node) startProxy(ctx context.Context, pod *corev1.Pod, config proxyConf
 		"pod_uid": []byte(pod.UID), "tailscale_capver": []byte("142"),
 		"https_endpoint": nil, "egress-services": nil, "ingress-config.json": nil,
 	})
-	// A request for a key outlasts even a successful login, unless another key has come.
+	// A request for a new auth key stays in the Secret, even after a successful login, until the config has a different key.
 	if config.AuthKey != "" && config.AuthKey != string(p.stored["reissue_authkey"]) {
 		p.store(stateEdit{"reissue_authkey": nil})
 	}
@@ -237,7 +238,7 @@ func (n *Node) endProxy(ctx context.Context, pod types.UID) error {
 	return err
 }
 
-// store queues the part of an edit that is news.
+// store queues the entries of an edit that differ from what is stored.
 func (p *proxy) store(edit stateEdit) {
 	for key, value := range edit {
 		old := p.stored[key]

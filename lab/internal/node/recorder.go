@@ -14,8 +14,8 @@ import (
 // crashBackoff is how long the kubelet waits before it starts a container again that has failed.
 const crashBackoff = 2 * time.Second
 
-// runRecorder is runProxy for a Recorder's Pod. That reads its auth key only when it starts, exits
-// if it cannot log in, and stores nothing but tailscaled's own state. It runs on after a logout.
+// runRecorder is runProxy for a Recorder's Pod. A recorder reads its auth key only when it starts, exits if it
+// cannot log in, and stores only tailscaled's own state. It keeps running after a logout.
 func (n *Node) runRecorder(ctx context.Context, pod *corev1.Pod, recorder string) (bool, error) {
 	p := n.proxies[pod.UID]
 	if p == nil || p.device.ID == "" && time.Since(p.failedAt) >= crashBackoff {

@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// reportRules echoes a group's ConfigMap as applied. Every egress target
-// resolves, but for those whose name begins with "gone".
+// reportRules reports the rules in a group's ConfigMap as applied. Every egress target resolves, except those
+// whose name begins with "gone".
 func (n *Node) reportRules(pod *corev1.Pod, edit stateEdit) {
 	addresses := fmt.Sprintf(`"podIPv4":%q,"podIPv6":%q`, pod.Status.PodIPs[0].IP, pod.Status.PodIPs[1].IP)
 	for _, volume := range pod.Spec.Volumes {

@@ -43,7 +43,7 @@ type acl struct {
 	Src, Dst      []string
 }
 
-// Parse reads the members of a policy file's top-level object, without its braces, as a manual quotes them.
+// Parse reads the members of a policy file's top-level object without the enclosing braces, which is how the docs quote them.
 func Parse(text string) (*File, error) {
 	standard, err := hujson.Standardize([]byte("{" + text + "\n}"))
 	if err != nil {
@@ -114,7 +114,8 @@ func joined[K comparable](to, from map[K][]string) map[K][]string {
 
 var plainSelector = regexp.MustCompile(`^(\*|autogroup:(member|tagged|admin|internet)|svc:.+|[^:]+@.+)$`)
 
-// Check refuses a selector that the lab does not know and, as Tailscale does, a tag or group that is not defined in whole.
+// Check refuses a selector that the lab does not know. Like Tailscale, it also refuses a tag or group that is
+// not defined in whole, which is the complete policy file.
 func (f *File) Check(whole *File) error {
 	approvers := f.AutoApprovers
 	lists := slices.Concat(slices.Collect(maps.Values(f.TagOwners)), slices.Collect(maps.Values(approvers.Routes)), slices.Collect(maps.Values(approvers.Services)))
@@ -135,7 +136,7 @@ func (f *File) Check(whole *File) error {
 	return nil
 }
 
-// prefixOf returns the addresses that a selector spells out, if it does.
+// prefixOf parses a selector that is an address or a CIDR range. For any other selector, the result is invalid.
 func prefixOf(selector string) netip.Prefix {
 	if address, err := netip.ParseAddr(selector); err == nil {
 		return netip.PrefixFrom(address, address.BitLen())
@@ -144,7 +145,7 @@ func prefixOf(selector string) netip.Prefix {
 	return prefix
 }
 
-// A Subject is a device, or a Tailscale Service if it has that name.
+// A Subject is a device, or a Tailscale Service if the field Service is set.
 type Subject struct {
 	Tags          []string
 	User, Service string

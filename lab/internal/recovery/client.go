@@ -9,7 +9,8 @@ import (
 const (
 	interval = 200 * time.Millisecond
 	timeout  = 2 * time.Second
-	// streak is how many connections in a row must work. Through a group that has lost a replica, every other one does.
+	// streak is how many connections in a row must work. One success is not enough, because half of the connections
+	// work through a group that has lost a replica.
 	streak = 25
 )
 
@@ -20,7 +21,8 @@ func Attempt(ctx context.Context, flow func(context.Context) error) error {
 	return flow(ctx)
 }
 
-// Await starts a connection five times a second, and returns when the first of 25 in a row that worked was made. That is the zero time if ctx ends first.
+// Await starts a connection five times a second, until 25 in a row have worked. It returns the time at which the
+// first of those succeeded, or the zero time if ctx ends first.
 func Await(ctx context.Context, flow func(context.Context) error) time.Time {
 	type outcome struct {
 		ended time.Time

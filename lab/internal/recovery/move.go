@@ -14,9 +14,10 @@ import (
 // moveSpread covers both a short connection's life and the time in which peers learn of a move.
 const moveSpread = 2 * time.Second
 
-// AcrossMoves wraps a short connection to a Tailscale Service, whose name has no "svc:". A connection that is open when the
-// coordination server moves the Service is reset or left unanswered, whatever its hosts do. So one that began at that
-// moment and ended in that way is made once more. Any other failure stands.
+// AcrossMoves wraps a short connection to a Tailscale Service, which is named without "svc:". When the
+// coordination server moves the Service to another host, an open connection is reset or times out, whatever the
+// hosts do. The wrapper retries such a connection once, if it began around the time of the move. It returns any
+// other failure.
 func AcrossMoves(s *scenario.Scenario, service string, attempt func() error) func() error {
 	return func() error {
 		began := time.Now()

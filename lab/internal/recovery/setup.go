@@ -83,21 +83,22 @@ metadata: {name: shop, annotations: {tailscale.com/proxy-group: in-$ID}}
 spec: {ingressClassName: tailscale, tls: [{hosts: [shop-$ID]}], defaultBackend: {service: {name: web, port: {number: 80}}}}`
 )
 
-// Record is the name that the nameserver has.
+// Record is the name that the flow Nameserver looks up.
 const Record = cluster.Ledger + "." + tailnet.Domain
 
-// A Setup is those proxies in a lab that has workers, an operator and a nameserver with two replicas.
+// A Setup runs one proxy of each kind. Its lab must have workers, an operator, and a nameserver with two replicas.
 type Setup struct {
 	Lab *cluster.Lab
-	// ID is the namespace, and ends the names of what is outside it.
+	// ID is the namespace's name, and the suffix of every name outside the namespace.
 	ID string
 	// Laptop must accept routes.
 	Laptop *machine.Machine
 	// Apply applies YAML in the namespace.
 	Apply func(text string) error
 
-	// Victim is the worker that has the dedicated proxies, the Connector, a replica of the nameserver, and replica 0 of each group, to which
-	// peers send. With our operator it also has the replica that owns the egress group's shard, which is the worst case. Start sets it and Flows.
+	// Victim is the worker that the fault hits. It runs the dedicated proxies, the Connector, a replica of the
+	// nameserver, and replica 0 of each group, which gets the peers' traffic. With our operator, it also runs the
+	// replica that owns the egress group's shard, which is the worst case. Start sets Victim and Flows.
 	Victim string
 	Flows  map[string]func(context.Context) error
 }
@@ -209,7 +210,8 @@ func (s *Setup) askNameserver(ctx context.Context) error {
 
 var countsAGroup = regexp.MustCompile(`(?m)^tailbridge_proxies\{kind="proxygroup".*\} 1$`)
 
-// chooseVictim runs while the egress group is the only one. It spares Tailscale's operator, which has one replica.
+// chooseVictim sets Victim, and must run while the egress group is the only group. It avoids the node of
+// Tailscale's operator, which has only one replica.
 func (s *Setup) chooseVictim(ctx context.Context) error {
 	pods, err := s.Lab.Client.CoreV1().Pods(cluster.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {

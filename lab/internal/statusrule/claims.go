@@ -22,7 +22,7 @@ import (
 	"github.com/tailbridge/tailbridge/lab/tailnet"
 )
 
-// A claim is an object whose status says that traffic flows, and a way to find out.
+// A claim is an object whose status says that traffic flows, with a function that tests it.
 type claim struct {
 	object string
 	try    func(context.Context) error
@@ -62,7 +62,7 @@ func (c *Check) claims(ctx context.Context) (claims []claim, err error) {
 			}
 		}
 	}
-	// The traffic of the other types of group is that of their members.
+	// Ingress and egress groups are tested through their members.
 	for _, group := range groups {
 		if group.Status.URL != "" && allTrue(&group, group.Status.Conditions) {
 			claims = append(claims, claim{"ProxyGroup " + group.Name, c.fetch(group.Status.URL + "/version")})
@@ -100,7 +100,7 @@ func (c *Check) throughService(service *corev1.Service) func(context.Context) er
 			return c.connect(net.JoinHostPort(name[1]+"."+tailnet.Domain, port))
 		}
 	}
-	// The release and Tailscale's operator do not give the name.
+	// The last release and Tailscale's operator do not put the name in a condition.
 	if slices.ContainsFunc(service.Status.Conditions, func(condition metav1.Condition) bool { return condition.Message != condition.Reason }) && service.Annotations[api.AnnotationServedAs] != "" {
 		return func(context.Context) error { return errors.New("no condition gives its name in the tailnet") }
 	}
@@ -139,7 +139,7 @@ func (c *Check) connect(address string) func(context.Context) error {
 	}
 }
 
-// reachDevice has a closed port refuse a connection. What lies behind a Connector is known only to its scenario.
+// reachDevice connects to a closed port, and counts a refusal as success. Only its scenario knows what a Connector routes to.
 func (c *Check) reachDevice(name string) func(context.Context) error {
 	return func(ctx context.Context) error {
 		conn, err := c.Machine.DialContext(ctx, "tcp", net.JoinHostPort(name, "1"))

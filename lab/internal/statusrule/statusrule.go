@@ -1,4 +1,5 @@
-// Package statusrule checks that status is true: traffic through an object may not fail for long while none of its conditions is false.
+// Package statusrule checks that an object's status is accurate: if traffic through the object keeps failing,
+// one of its conditions must become false.
 package statusrule
 
 import (
@@ -25,14 +26,14 @@ type Check struct {
 	// Limit is how long traffic may fail unreported.
 	Limit time.Duration
 
-	// failing has since when that has been so, by object.
+	// failing holds, for each object, the time since which its traffic has failed unreported.
 	failing map[string]time.Time
-	// unlisted is since when the objects could not be listed, if they cannot.
+	// unlisted is the time since which listing the objects has failed, or zero.
 	unlisted time.Time
 }
 
-// Run checks at intervals until finish is called. That goes on until every object either carries
-// traffic or has a false condition, and returns the first that did neither for the limit.
+// Run checks at intervals until finish is called. finish waits until every object either carries traffic or has
+// a false condition. It returns an error if an object did neither for longer than Limit.
 func (c *Check) Run() (finish func() error) {
 	finishing, done := make(chan struct{}), make(chan error, 1)
 	go func() {

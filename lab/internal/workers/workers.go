@@ -15,10 +15,10 @@ const Max = 9
 // Supervisor is where a lab takes requests for faults, on the loopback of its own network namespace.
 const Supervisor = "127.0.0.1:8481"
 
-// Name returns that of a worker. They count from 1.
+// Name returns a worker's name. Workers are numbered from 1.
 func Name(number int) string { return fmt.Sprint("worker-", number) }
 
-// Names returns those of the first count workers.
+// Names returns the names of the first count workers.
 func Names(count int) (names []string) {
 	for number := range count {
 		names = append(names, Name(number+1))
@@ -33,7 +33,7 @@ func PIDFile(name string) string { return "/run/lab/" + name + "/pid" }
 type Action string
 
 const (
-	// Kill ends all of a worker's processes without a word to anyone, as a loss of power does.
+	// Kill ends all of a worker's processes without notifying any peer, as a power failure does.
 	Kill Action = "kill"
 	// Freeze stops all of a worker's processes. Its kernel still accepts connections.
 	Freeze Action = "freeze"

@@ -47,7 +47,7 @@ func (v *view) mayFunnel(device tailnet.Device) bool {
 	return !v.state.PolicyFor(device.Tags).NoFunnel && v.file.HasAttribute(deviceSubject(device), "funnel")
 }
 
-// grant gives the devices that are from some capabilities at one member.
+// grant gives the devices with the tag or user in from some capabilities on the member at index to.
 func (v *view) grant(from string, to int, granted tailcfg.PeerCapMap) {
 	self := v.ordered[to]
 	rule := tailcfg.FilterRule{CapGrant: []tailcfg.CapGrant{{Dsts: self.node.Addresses, CapMap: granted}}}

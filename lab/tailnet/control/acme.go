@@ -22,9 +22,9 @@ import (
 	"github.com/tailbridge/tailbridge/lab/tailnet"
 )
 
-// issuer is as much of an ACME server (RFC 8555) as a Tailscale node uses: one
-// name in an order, proved by dns-01. It checks the proof, which only a node with
-// a right to the name can publish, but neither signatures nor nonces.
+// issuer implements the part of ACME (RFC 8555) that a Tailscale node uses: orders for one name, with the dns-01
+// challenge. It checks the TXT record, which only a node that owns the name can publish. It checks neither
+// signatures nor nonces.
 type issuer struct {
 	url      string
 	ca       *tailnet.CA

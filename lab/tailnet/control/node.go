@@ -79,8 +79,8 @@ func (s session) member(nodeKey key.NodePublic) (*node, error) {
 	return n, nil
 }
 
-// learn takes in what a map request says of its sender. A streaming request is
-// only a subscription: what it carries may be older than an update already seen.
+// learn records what a map request says about its sender. A streaming request only subscribes to updates, and
+// its fields are ignored because they may be older than an update that was already seen.
 func (n *node) learn(request *tailcfg.MapRequest) {
 	n.version = request.Version
 	if request.Stream {

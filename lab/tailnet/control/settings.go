@@ -24,7 +24,7 @@ type settings struct {
 func (v *view) settingsFor(self *member) settings {
 	own := *self.node
 	own.CapMap = v.capabilities(self.Device)
-	// A node knows these better than we do, and would reconfigure itself on each change.
+	// Leave these out, because a node knows its own, and would reconfigure itself whenever they changed.
 	own.Endpoints, own.HomeDERP = nil, 0
 
 	_, domain, _ := strings.Cut(self.Name, ".")

@@ -26,7 +26,7 @@ func (m *Machine) Lookup(ctx context.Context, name string) ([]netip.Addr, error)
 	var addresses []netip.Addr
 	for _, kind := range []uint16{dns.TypeA, dns.TypeAAAA} {
 		var answer *dns.Msg
-		err := m.space.online(func() (err error) {
+		err := m.space.inNetwork(func() (err error) {
 			answer, err = dns.ExchangeContext(ctx, new(dns.Msg).SetQuestion(dns.Fqdn(name), kind), "100.100.100.100:53")
 			return err
 		})
@@ -66,7 +66,7 @@ func (m *Machine) DialContext(ctx context.Context, network, address string) (con
 	if strings.HasPrefix(network, "tcp") {
 		dialer.LocalAddr = &net.TCPAddr{Port: m.freshPort()}
 	}
-	err = m.space.online(func() (err error) {
+	err = m.space.inNetwork(func() (err error) {
 		conn, err = dialer.DialContext(ctx, network, net.JoinHostPort(host, port))
 		return err
 	})

@@ -105,13 +105,13 @@ func (m *Machine) boot(ctx context.Context, spec Spec) error {
 		return err
 	}
 	routes := []netip.Prefix{netip.PrefixFrom(m.network.Node, 24).Masked()}
-	var barred []netip.Prefix
+	var unreachable []netip.Prefix
 	if m.network.Pods.IsValid() && spec.Isolated {
-		barred = append(barred, m.network.Pods, links)
+		unreachable = append(unreachable, m.network.Pods, links)
 	} else if m.network.Pods.IsValid() {
 		routes = append(routes, m.network.Pods, links)
 	}
-	if err := m.space.wire(ctx, routes, barred); err != nil {
+	if err := m.space.connect(ctx, routes, unreachable); err != nil {
 		return err
 	}
 	log, err := os.Create(m.LogPath())

@@ -18,11 +18,11 @@ import (
 
 const daemonSocket = "/var/run/tailscale/tailscaled.sock"
 
-// links has a /30 for each machine's wire.
+// links has a /30 for each machine's veth pair.
 var links = netip.MustParsePrefix("10.250.0.0/16")
 
-// namespace is a thread with a network, an /etc and a /run of its own, which the
-// programs that it starts inherit. They end with it, and so does the wire.
+// namespace is a thread with its own network, /etc and /run, which the programs that it starts inherit. When the
+// thread ends, those programs are killed and the veth pair is removed.
 type namespace struct {
 	network *os.File
 	jobs    chan func()
@@ -59,7 +59,7 @@ func (n *namespace) close() {
 	})
 }
 
-// run calls a function that does not block on the namespace's thread.
+// run calls job on the namespace's thread. job must not block.
 func (n *namespace) run(job func() error) error {
 	done := make(chan error)
 	select {
@@ -70,9 +70,8 @@ func (n *namespace) run(job func() error) error {
 	}
 }
 
-// online calls a function, which may block, with the namespace's network. The
-// sockets that it opens stay in that network.
-func (n *namespace) online(job func() error) error {
+// inNetwork calls job, which may block, in the namespace's network. The sockets that job opens stay in that network.
+func (n *namespace) inNetwork(job func() error) error {
 	done := make(chan error)
 	onSpareThread(func() {
 		err := joinNetwork(n.network)
@@ -102,9 +101,9 @@ func (n *namespace) output(cmd *exec.Cmd) (string, error) {
 	return stdout.String(), nil
 }
 
-// wire joins the namespace to the caller's with a veth pair. The kernel refuses a
-// link name that is taken, which is how several processes share out the numbers.
-func (n *namespace) wire(ctx context.Context, routes, barred []netip.Prefix) error {
+// connect links the namespace to the caller's with a veth pair. The kernel refuses a link name that is taken,
+// which keeps several processes from using the same number.
+func (n *namespace) connect(ctx context.Context, routes, unreachable []netip.Prefix) error {
 	ip, err := tools.Find(ctx, "ip")
 	if err != nil {
 		return err
@@ -143,7 +142,7 @@ func (n *namespace) wire(ctx context.Context, routes, barred []netip.Prefix) err
 			inside = append(inside, fmt.Sprintf("route add %s via %s1", route, subnet))
 		}
 		// The packets of tailscaled itself do take the default route, by a rule that it adds.
-		for _, route := range barred {
+		for _, route := range unreachable {
 			inside = append(inside, fmt.Sprint("route add unreachable ", route))
 		}
 		_, err = n.output(batch(inside...))

@@ -38,7 +38,7 @@ func (m *Machine) Serve() error {
 		5432: echoStreams,
 		9:    func(l net.Listener) { copyStreams(l, func(net.Conn) io.Writer { return io.Discard }) },
 	}
-	return m.space.online(func() error {
+	return m.space.inNetwork(func() error {
 		for _, address := range m.Addresses {
 			for port, serve := range streams {
 				listener, err := net.Listen("tcp", netip.AddrPortFrom(address, port).String())

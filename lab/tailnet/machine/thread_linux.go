@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// onSpareThread runs job on a thread that ends with it, so job may change the
-// thread's namespaces. The main thread will not do: /proc/self shows its own.
+// onSpareThread runs job on a thread that ends with it, so job may change the thread's namespaces. It avoids the
+// main thread, because /proc/self shows that thread's namespaces.
 func onSpareThread(job func()) {
 	locked := make(chan struct{})
 	go func() {
