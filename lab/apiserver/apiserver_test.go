@@ -43,6 +43,6 @@ spec: {ipFamilyPolicy: RequireDualStack, ports: [{port: 80}]}
 	}
 	_, err = kubernetes.NewForConfigOrDie(config).CoreV1().Secrets("default").List(ctx, metav1.ListOptions{})
 	if !apierrors.IsForbidden(err) {
-		t.Errorf("a ServiceAccount without rights listed Secrets: %v", err)
+		t.Errorf("a ServiceAccount without a Role listed Secrets: %v", err)
 	}
 }

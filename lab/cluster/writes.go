@@ -41,7 +41,7 @@ func (w Write) String() string {
 	return fmt.Sprintf("%s %s: %d", w.Verb, path.Join(object.Namespace, object.Resource, object.Name, object.Subresource), w.ResponseStatus.Code)
 }
 
-// Writes returns the operators' writes, refused ones included, leaving out the first skip.
+// Writes returns the operators' writes, including refused ones. It leaves out as many of the oldest as skip says.
 func (l Layout) Writes(skip int) ([]Write, error) {
 	log, err := os.ReadFile(l.Path(AuditLog))
 	if err != nil {

@@ -27,7 +27,8 @@ const (
 	memoryTarget  = 80
 )
 
-// measurePropagation times a change from before its API call until every replica answers with it. No operator runs.
+// measurePropagation measures the time from just before a change's API call until every replica answers with the
+// new record. No operator runs.
 func measurePropagation(ctx context.Context, out io.Writer, dir string, size scale) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()

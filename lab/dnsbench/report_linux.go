@@ -50,7 +50,7 @@ func report(out io.Writer, servers []*server, size scale) error {
 	return err
 }
 
-// quantile takes the nearest rank.
+// quantile uses the nearest-rank method.
 func quantile[T cmp.Ordered](values []T, q float64) T {
 	return slices.Sorted(slices.Values(values))[int(math.Ceil(q*float64(len(values))))-1]
 }

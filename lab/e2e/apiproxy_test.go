@@ -63,7 +63,7 @@ func (a administrator) checkEverything() {
 		_, err := a.run("wait", "pod/wiki", "--for=jsonpath={.metadata.annotations.mark}="+mark, "--timeout=20s")
 		watched <- err
 	}()
-	time.Sleep(time.Second) // so that it is the watch which brings the change
+	time.Sleep(time.Second) // wait, so that the change arrives through the watch
 	s.Object("v1", "Pod", s.Namespace, "wiki").Annotate("mark", mark)
 	s.Must(<-watched)
 }
@@ -104,7 +104,7 @@ func TestAPIServerProxyJoinsAndOutlastsAnUpgrade(t *testing.T) {
 	s.Eventually("the caller's own token now counts", func() error { return ada.isRefused("logged in", "get", "--raw", "/api/v1/pods") })
 }
 
-// checkMalformedGrants asks for what only the proxy's own account may read.
+// checkMalformedGrants requests something that only the proxy's own ServiceAccount may read.
 func checkMalformedGrants(s *scenario.Scenario, url string) {
 	for i, capability := range []string{"tailscale.com/cap/kubernetes", "https://tailscale.com/cap/kubernetes"} {
 		user := fmt.Sprint(s.Name("eve"), i, "@lab.example")

@@ -27,7 +27,7 @@ const (
 const pause = 5 * time.Second
 
 // backUpAndRestore loses the cluster three times, and restores it in another way each time.
-func (e *estate) backUpAndRestore() {
+func (e *everyKind) backUpAndRestore() {
 	guide := readGuide(e.Scenario, "backup.md")
 	before := e.keptByABackup()
 	unchanged := func() error { return before.same(e.keptByABackup()) }
@@ -70,7 +70,7 @@ func (e *estate) backUpAndRestore() {
 	lose("--set", "operatorConfig.replicas=0")
 	guide.follow(restoreObjects)
 	guide.follow(restoreSecrets)
-	// No operator sees this deletion, so the Service is as good as missing from the backup.
+	// No operator sees this deletion, so it has the same effect as a Service that is missing from the backup.
 	missing := e.service("named")
 	missing.Patch("metadata: {finalizers: null}")
 	missing.Delete()
@@ -85,19 +85,20 @@ func (e *estate) backUpAndRestore() {
 }
 
 // keptByABackup leaves out the UID by which a Tailscale Service names its kube-apiserver group, since a restored group has another.
-func (e *estate) keptByABackup() facts {
+func (e *everyKind) keptByABackup() facts {
 	found := e.identitiesAndCounts()
 	found["svc:kube"] = regexp.MustCompile(`"uid":"[^"]*"`).ReplaceAllString(found["svc:kube"], "")
 	return found
 }
 
 // devices returns the proxies' devices.
-func (e *estate) devices() []tailnet.Device {
+func (e *everyKind) devices() []tailnet.Device {
 	return slices.DeleteFunc(e.Tailnet().Devices, func(device tailnet.Device) bool { return !device.Is("tag:k8s") })
 }
 
-// awaitUnclaimed waits until Prometheus counts that many unclaimed devices, and doctor reports some exactly if there are any.
-func (e *estate) awaitUnclaimed(devices int) {
+// awaitUnclaimed waits until Prometheus counts that many unclaimed devices. doctor must report unclaimed devices
+// if the count is above zero, and not otherwise.
+func (e *everyKind) awaitUnclaimed(devices int) {
 	e.Helper()
 	e.Eventually(fmt.Sprint(devices, " devices are unclaimed"), func() error {
 		series, err := monitoring.Query(fmt.Sprintf(`sum(tailbridge_unclaimed{kind="device"}) == %d`, devices))

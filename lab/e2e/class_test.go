@@ -81,7 +81,7 @@ func TestClassLetsEgressReachASubnet(t *testing.T) {
 	s.Must(scenario.Fails(reached)())
 
 	class.Patch("spec: {tailscale: {acceptRoutes: true}}")
-	s.Within(nudged, "the proxy accepts the route", reached)
+	s.Within(configReloadTimeout, "the proxy accepts the route", reached)
 	service.AwaitNoCondition(api.ConditionTargetFound)
 
 	router.Patch("spec: {subnetRouter: {advertiseRoutes: [192.0.2.200/32]}}")

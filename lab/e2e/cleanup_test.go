@@ -54,7 +54,7 @@ func TestCleanupRemovesOnlyWhatIsProvenOurs(t *testing.T) {
 	cleanup("--no-cluster", "--remove")
 	s.Must(errors.Join(s.NoDevice(orphan.ID)(), exists(stranger), exists(live)))
 
-	// Uninstalling leaves the proxies running, and the finalizers with nobody to release them.
+	// After an uninstall, the proxies keep running, and no operator is left to remove the finalizers.
 	_, err := s.Lab.Helm(s.Ctx, "uninstall", cluster.Release)
 	s.Must(err)
 	s.Eventually("cleanup sees that the operators are gone", func() error {

@@ -53,7 +53,7 @@ func (g guide) as(admin administrator) guide {
 	return g
 }
 
-// follow returns what the section's commands printed.
+// follow runs the commands of one section, and returns what they printed.
 func (g guide) follow(heading string) string {
 	g.s.Helper()
 	g.s.Log(heading)

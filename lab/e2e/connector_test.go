@@ -35,13 +35,13 @@ func TestConnectorRoutesASubnet(t *testing.T) {
 
 	pods := connector.AwaitPods(2)
 	connector.Patch("spec: {replicas: 1}")
-	s.Eventually("the second device goes", s.NoDevice(second.ID))
+	s.Eventually("the second device is deleted", s.NoDevice(second.ID))
 	connector.AwaitField(".status.devices[*].hostname", first.Name)
 	s.Eventually("the first carries on", reached)
 	s.Must(s.NotRestarted(pods[0])())
 
 	connector.Patch("spec: {replicas: 0}")
-	s.Eventually("the last device goes", s.NoDevice(first.ID))
+	s.Eventually("the last device is deleted", s.NoDevice(first.ID))
 	s.Must(scenario.Equal(len(connector.Pods()), 0))
 	connector.AwaitField(".status.devices", "")
 }
@@ -59,10 +59,10 @@ func TestConnectorIsAnExitNode(t *testing.T) {
 	s.Eventually("the laptop picks the exit node", func() error { return laptop.UseExitNode(s.Ctx, s.Name("exit")) })
 	s.Eventually("and gets out through it", reached)
 
-	// The proxy lays its config over what it has stored, so a route that is merely left out would stay.
+	// The proxy merges its config into its stored settings, so it would keep a route that the config only omits.
 	pods := connector.AwaitPods(1)
 	connector.Patch("spec: {exitNode: false, appConnector: {}}")
-	s.Within(nudged, "the default routes are withdrawn", func() error {
+	s.Within(configReloadTimeout, "the default routes are withdrawn", func() error {
 		device := s.AwaitDevice(s.Name("exit"))
 		return errors.Join(scenario.Equal(fmt.Sprint(device.AdvertisedRoutes), "[]"), scenario.Equal(device.AppConnector, headscale == "")) // Headscale's API does not show it
 	})

@@ -121,7 +121,8 @@ func TestRefusedReportDelaysOnlyTheNewIngress(t *testing.T) {
 	s.Must(errors.Join(stop().Err(), s.NotRestarted(pods...)()))
 }
 
-// markNodeNotReady keeps the lab's Node NotReady, against its kubelet, until stop is called. The Pods go on running.
+// markNodeNotReady keeps overwriting the kubelet's status so that the lab's Node stays NotReady until stop is
+// called. The Pods keep running.
 func markNodeNotReady(s *scenario.Scenario) (stop func()) {
 	s.Helper()
 	mark := func(ctx context.Context) error {

@@ -10,8 +10,9 @@ import (
 	"github.com/tailbridge/tailbridge/lab/scenario"
 )
 
-// nudged bounds a change of a running proxy's config. Left to itself, the kubelet takes 60 to 90 s.
-const nudged = 30 * time.Second
+// configReloadTimeout is the time limit for a config change to reach a running proxy. Without the operator's help, the kubelet
+// takes 60 to 90 s.
+const configReloadTimeout = 30 * time.Second
 
 // applyEgress applies the egress example under a name of its own, for the machine s.Name(name).
 func applyEgress(s *scenario.Scenario, name string) *scenario.Object {

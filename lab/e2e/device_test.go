@@ -18,8 +18,8 @@ import (
 	"github.com/tailbridge/tailbridge/lab/tailnet"
 )
 
-// applyParkingClass returns a class whose Pods fit no node until unpark is called.
-func applyParkingClass(s *scenario.Scenario) (name string, unpark func()) {
+// applyUnschedulableClass returns a ProxyClass whose Pods cannot be scheduled until makeSchedulable is called.
+func applyUnschedulableClass(s *scenario.Scenario) (name string, makeSchedulable func()) {
 	class := s.Apply(`
 apiVersion: tailscale.com/v1alpha1
 kind: ProxyClass
@@ -45,7 +45,7 @@ func ownKeys(s *scenario.Scenario) (all, usable []tailnet.Key) {
 
 func TestDeviceRejoinsAfterItsKeyExpires(t *testing.T) {
 	s := scenario.Shared(t)
-	class, unpark := applyParkingClass(s)
+	class, makeSchedulable := applyUnschedulableClass(s)
 	service := applyExposed(s, "wiki", withClass(class)...)
 	connector := s.ApplyExample("connector-exit-node.yaml", ": way-out", ": "+s.Name("exit"), "exitNode: true", "exitNode: true\n  tags: [$TAG]\n  proxyClass: "+class)
 	service.AwaitFalse(api.ConditionProxyReady, "node affinity/selector")
@@ -56,7 +56,7 @@ func TestDeviceRejoinsAfterItsKeyExpires(t *testing.T) {
 		s.Must(s.Admin.ExpireKey(s.Ctx, key.ID))
 	}
 
-	unpark()
+	makeSchedulable()
 	s.Backend("wiki")
 	s.Eventually("the Service carries traffic", s.Machine("laptop").Fetches("http://"+s.FQDN("wiki"), "wiki 8080"))
 	service.AwaitTrue(api.ConditionProxyReady)
@@ -92,7 +92,7 @@ func TestDeviceRejoinsAfterItIsDeleted(t *testing.T) {
 
 func TestDeviceThatNeverJoinedLeavesNoKey(t *testing.T) {
 	s := scenario.Shared(t)
-	class, _ := applyParkingClass(s)
+	class, _ := applyUnschedulableClass(s)
 	unused := applyExposed(s, "unused", withClass(class)...)
 	unused.Child("Pod")
 	unused.Delete()
@@ -170,14 +170,14 @@ func leaveDevice(s *scenario.Scenario, hostname string, tags ...string) tailnet.
 	s.Must(err)
 	device, err := s.Admin.Join(s.Ctx, key.Secret, hostname)
 	s.Must(err)
-	s.Cleanup(func() { _ = s.Admin.DeleteDevice(s.Ctx, device.ID) }) // the scenario may have
+	s.Cleanup(func() { _ = s.Admin.DeleteDevice(s.Ctx, device.ID) }) // the scenario may have deleted it already
 	return device
 }
 
 func TestDeviceReportsANameClash(t *testing.T) {
 	s := scenario.Shared(t)
 	stranger := leaveDevice(s, s.Name("wiki"), s.Tag)
-	// The same name and tags, and being offline, prove nothing about whose it is.
+	// An offline device with the same name and tags may still belong to another cluster.
 	service := applyExposed(s, "wiki", `expose: "true"`, `expose: "true"`+"\n    "+api.AnnotationReclaimHostname+`: "true"`)
 	granted := s.Name("wiki") + "-1." + tailnet.Domain
 	service.AwaitFalse(api.ConditionHostnameGranted, api.ReasonHostnameTaken, granted)

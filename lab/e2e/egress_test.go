@@ -65,7 +65,7 @@ func TestEgressSaysWhatIsWrongAndRecovers(t *testing.T) {
 	service.AwaitEvent(`"just-ledger"`, "<machine>.<tailnet>.ts.net")
 	s.Must(scenario.Equal(len(service.Children()), 0))
 
-	// As a person might type it, and for a machine that is not there yet.
+	// The name is written as a person might type it, and its machine does not exist yet.
 	service.Annotate(api.AnnotationTailnetFQDN, " Late-"+s.ID+".Lab.ts.net. ")
 	s.AwaitDevice(s.Namespace + "-ledger")
 	service.AwaitFalse(api.ConditionProxyReady, s.FQDN("late"))
@@ -79,7 +79,8 @@ func TestEgressSaysWhatIsWrongAndRecovers(t *testing.T) {
 func TestEgressFollowsAMachineThatIsRebuilt(t *testing.T) {
 	s := scenario.Shared(t)
 	first := s.Machine("ledger")
-	// With tag:k8s it would see other scenarios' Tailscale Services. Tailscale's image misses a peer's removal that arrives together with a change of those.
+	// With tag:k8s, the proxy would see other scenarios' Tailscale Services. Tailscale's image misses the removal of a
+	// peer if it arrives together with a change to one of those Services.
 	service := s.ApplyExample("egress.yaml", "ledger.lab.ts.net", first.Name, "  annotations:", "  annotations:\n    "+api.AnnotationTags+": "+s.Tag)
 	reached := s.Client().Fetches("https://"+first.Name, first.Name)
 	s.Eventually("a Pod reaches the machine", reached)

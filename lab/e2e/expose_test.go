@@ -29,7 +29,7 @@ func TestExposeByAnnotationAndAsLoadBalancer(t *testing.T) {
 
 	pods := annotated.AwaitPods(1)
 	annotated.Annotate(api.AnnotationHostname, s.Name("handbook"))
-	s.Within(nudged, "the new host name works", laptop.Fetches("http://"+s.FQDN("handbook"), "wiki 8080"))
+	s.Within(configReloadTimeout, "the new host name works", laptop.Fetches("http://"+s.FQDN("handbook"), "wiki 8080"))
 	s.Must(s.NotRestarted(pods...)())
 
 	annotated.Annotate(api.AnnotationExpose, "")

@@ -66,7 +66,7 @@ func TestGatewayServesRoutesAndChecksGrants(t *testing.T) {
 	gateway, name := s.Object(gatewayVersion, "Gateway", s.Namespace, "apps"), s.FQDN("apps")
 	laptop, admin := s.Machine("laptop"), s.MachineWith(machine.Spec{Hostname: s.Name("admin"), User: s.ID + "-admin@lab.example"})
 	gateway.AwaitTrue("Programmed", name)
-	s.Eventually("the backend is told who calls", laptop.Fetches("https://"+name+"/?headers", "wiki 80 /", "Tailscale-User-Login: "+s.ID+"@lab.example"))
+	s.Eventually("the backend gets the caller's identity", laptop.Fetches("https://"+name+"/?headers", "wiki 80 /", "Tailscale-User-Login: "+s.ID+"@lab.example"))
 	device, pods := s.AwaitDevice(name), gateway.AwaitPods(1)
 	gateway.AwaitField(".status.addresses[*].value", device.Addresses[0].String()+" "+device.Addresses[1].String())
 	awaitRoute(s, route, `"reason":"Accepted"`, `"reason":"ResolvedRefs"`)
@@ -142,7 +142,8 @@ func applyCertificate(s *scenario.Scenario, host string) (secret *scenario.Objec
 		chain, private)), pair.Leaf.SerialNumber.String()
 }
 
-// fetchesAt is a check that a machine gets a page from an own domain at an address, as external-dns would publish it, under a certificate with this serial number.
+// fetchesAt is a check that a machine gets a page from a user's own domain, with a certificate that has this
+// serial number. It connects to the given address, which external-dns would publish for the domain.
 func fetchesAt(s *scenario.Scenario, from *scenario.Machine, address, url, serial string, parts ...string) func() error {
 	client := from.HTTPClient()
 	client.Transport.(*http.Transport).DialContext = func(ctx context.Context, network, _ string) (net.Conn, error) {

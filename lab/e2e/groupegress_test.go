@@ -84,7 +84,7 @@ func disturbGroup(s *scenario.Scenario, group *scenario.Object, serving func() c
 	pods = awaitReplaced(s, group, 2, pods[0])
 
 	group.Patch("spec: {replicas: 1}")
-	s.Within(rollout, "the second replica's device goes", s.NoDevice(pods[1].Name))
+	s.Within(rollout, "the second replica's device is deleted", s.NoDevice(pods[1].Name))
 	group.Patch("spec: {replicas: 2}")
 	group.AwaitTrue(api.ConditionProxyGroupReady)
 	s.Must(errors.Join(s.NotRestarted(pods[0])(), stop().Err()))
@@ -133,7 +133,7 @@ func TestEgressGroupCarriesManyServices(t *testing.T) {
 	s.Eventually("a machine that comes later is reached", client.Fetches("https://"+s.FQDN("late"), s.FQDN("late")))
 	late.AwaitTrue(api.ConditionEgressReady)
 	ledger.Patch("spec: {ports: [{name: https, port: 443}, {name: http, port: 80}]}")
-	s.Within(nudged, "an added port is forwarded", client.Fetches("http://ledger."+s.Namespace, machine.Name))
+	s.Within(configReloadTimeout, "an added port is forwarded", client.Fetches("http://ledger."+s.Namespace, machine.Name))
 	s.Object("v1", "ConfigMap", cluster.Namespace, group.Name+"-egress-config").Delete()
 	late.Delete()
 	late.AwaitNoChildren()

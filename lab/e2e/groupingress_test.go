@@ -58,7 +58,7 @@ func TestIngressGroupServesIngressesAndServices(t *testing.T) {
 	s.Eventually("both replicas host the Ingress", hostedBy(s, "wiki", 2))
 	pods := group.AwaitPods(2)
 
-	// A Pod has no way to the name until an egress Service gives it one.
+	// A Pod can reach the name only once an egress Service for it exists.
 	s.Must(s.Client().Resolves(s.FQDN("wiki"))())
 	outbound, _ := applyEgressGroup(s, "type: egress", "type: egress\n  replicas: 1")
 	applyEgressMember(s, "wiki")
@@ -74,12 +74,12 @@ func TestIngressGroupServesIngressesAndServices(t *testing.T) {
 	s.Must(errors.Join(noTailscaleService(s, "database")(), s.NotRestarted(pods...)()))
 
 	wiki.Annotate(api.AnnotationProxyGroup, "")
-	s.Eventually("the Tailscale Service goes", noTailscaleService(s, "wiki"))
+	s.Eventually("the Tailscale Service is deleted", noTailscaleService(s, "wiki"))
 	s.Object("v1", "Secret", cluster.Namespace, s.FQDN("wiki")).AwaitGone()
 	dedicated := s.AwaitDevice(s.FQDN("wiki"))
 	s.Eventually("a dedicated proxy has the same name", laptop.Fetches(url, "wiki 8080 /home"))
 	wiki.Annotate(api.AnnotationProxyGroup, group.Name)
-	s.Eventually("its device goes", s.NoDevice(dedicated.ID))
+	s.Eventually("its device is deleted", s.NoDevice(dedicated.ID))
 	s.Eventually("and the group has the name again", func() error {
 		return errors.Join(hostedBy(s, "wiki", 2)(), laptop.Fetches(url, "wiki 8080 /home")())
 	})

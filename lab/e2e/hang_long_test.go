@@ -35,7 +35,8 @@ func TestLongHangInProxiesThatTailscalesOperatorMade(t *testing.T) {
 	})
 }
 
-// hangAfter has another operator make a dedicated proxy and a group, lets ours take over, and follows doctor's advice.
+// hangAfter has another operator create a dedicated proxy and a group, lets tailbridge take them over, and follows
+// doctor's advice.
 func hangAfter(s *scenario.Scenario, takeOver func()) {
 	wiki, machine := applyExposed(s, "wiki"), s.Machine("ledger")
 	group, ledger := applyEgressGroup(s)

@@ -82,11 +82,12 @@ func TestHungReplicaOfAGroupIsRestarted(t *testing.T) {
 
 func TestProxyThatIsCutOffIsNotTakenForHung(t *testing.T) {
 	s := scenario.Shared(t)
-	// A group's probes are the quickest to restart a Pod.
+	// Of all proxies, a group's have the probes that restart a Pod soonest.
 	group, _ := applyEgressGroup(s, "type: egress", "type: egress\n  replicas: 1")
 	group.AwaitTrue(api.ConditionProxyGroupReady)
 	pod := group.AwaitPods(1)[0]
-	// The node's address is that of the coordination server and the relay. The kubelet's probes come from the bridge's.
+	// The coordination server and the relay listen on the node's address. The kubelet's probes come from the bridge's
+	// address.
 	blackhole := func(verb string) {
 		proc, err := s.Lab.ProcDir(s.Ctx, &pod)
 		s.Must(err)

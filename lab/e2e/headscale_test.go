@@ -11,7 +11,8 @@ import (
 // headscale is the path of the binary that make e2e was given, if any.
 var headscale = os.Getenv("HEADSCALE")
 
-// notOnHeadscale has the scenarios that do not apply to it, by the reason. Any other must pass there.
+// notOnHeadscale lists the scenarios that do not apply to Headscale, grouped by the reason. All others must pass
+// on it.
 var notOnHeadscale = []struct{ because, scenarios string }{
 	{"Headscale has no Tailscale Services",
 		"TestKubeAPIServerGroup TestIngressGroupServesIngressesAndServices TestIngressGroupLosesNoConnection TestEgressFollowsANameToATailscaleService " +

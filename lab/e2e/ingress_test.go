@@ -35,15 +35,15 @@ func TestIngressServesHTTPS(t *testing.T) {
 	}
 	s.Must(scenario.Fails(fromInternet)())
 	ingress.Annotate(api.AnnotationFunnel, "true")
-	s.Within(nudged, "Funnel is on", fromInternet)
+	s.Within(configReloadTimeout, "Funnel is on", fromInternet)
 	ingress.Annotate(api.AnnotationFunnel, "")
-	s.Within(nudged, "Funnel is off", scenario.Fails(fromInternet))
+	s.Within(configReloadTimeout, "Funnel is off", scenario.Fails(fromInternet))
 
 	s.Backend("blog")
 	ingress.Patch("spec: {defaultBackend: {service: {name: blog, port: {name: null, number: 80}}}}")
 	ingress.AwaitEvent("InvalidIngressBackend", "blog")
 	applyPlainService(s, "blog")
-	s.Within(nudged, "a backend that comes later is served", laptop.Fetches(url, "blog 80"))
+	s.Within(configReloadTimeout, "a backend that comes later is served", laptop.Fetches(url, "blog 80"))
 	s.Must(s.NotRestarted(pods...)())
 
 	ingress.Patch("spec: {ingressClassName: other}")
@@ -87,7 +87,7 @@ spec:
 	labelled.Patch(fmt.Sprintf(`metadata: {labels: {%s: "true"}}`, api.AnnotationForwardClusterTraffic))
 	annotated.Annotate(api.AnnotationForwardClusterTraffic, "")
 	s.Eventually("the label works like the annotation", client.Fetches("https://"+s.FQDN("later"), "wiki 8080"))
-	s.Eventually("without either, the record goes", client.Resolves(s.FQDN("wiki")))
+	s.Eventually("without either, the record is deleted", client.Resolves(s.FQDN("wiki")))
 	s.Eventually("and the tailnet is still served", laptop.Fetches(url, "wiki 8080 /home"))
 }
 

@@ -23,7 +23,7 @@ import (
 	"github.com/tailbridge/tailbridge/lab/upstream"
 )
 
-// upstreamManifests complete the estate with Tailscale's nameserver, and the kinds that our last release lacks.
+// upstreamManifests add Tailscale's nameserver, and the kinds that our last release lacks.
 const upstreamManifests = `
 apiVersion: tailscale.com/v1alpha1
 kind: DNSConfig
@@ -65,12 +65,12 @@ spec: {egress: [out]}
 // the API server proxy. Its first part also shows that the lab's tailnet is faithful enough for Tailscale's own operator.
 func TestMigration(t *testing.T) {
 	s := beginWithoutOperator(t)
-	s.Must(s.CheckStatus(0)) // the status is not ours yet
+	s.Must(s.CheckStatus(0)) // Tailscale's operator writes the status until the switch
 	chart, err := upstream.Load(s.Ctx, s.Lab)
 	s.Must(err)
 	s.Must(recorder.Load(s.Ctx, s.Lab))
 	s.Must(upstream.InstallWith(s.Ctx, s.Lab, chart, "--set-string", "apiServerProxyConfig.mode=true"))
-	e, admin := newEstate(s, upstreamManifests), newAdministrator(s, "tailscale-operator")
+	e, admin := newEveryKind(s, upstreamManifests), newAdministrator(s, "tailscale-operator")
 	guide := readMigrationGuide(s, chart).as(admin)
 	e.awaitUpstreamTraffic()
 	e.awaitReady()
@@ -95,7 +95,7 @@ func readMigrationGuide(s *scenario.Scenario, chart string) guide {
 // awaitUpstreamTraffic waits until every flow works. Tailscale's operator leaves each
 // step of that to the kubelet's next sync, a minute away, so this hurries the
 // kubelet along by touching the Pods.
-func (e *estate) awaitUpstreamTraffic() {
+func (e *everyKind) awaitUpstreamTraffic() {
 	e.Helper()
 	ctx, stop := context.WithCancel(e.Context())
 	defer stop()
@@ -107,8 +107,9 @@ func (e *estate) awaitUpstreamTraffic() {
 
 const relayAddress = "203.0.113.9"
 
-// logInUpstreamsRelay makes up for Tailscale's operator, which gives a relay no login server. A device that has joined remembers its own.
-func (e *estate) logInUpstreamsRelay() {
+// logInUpstreamsRelay logs a relay in, because Tailscale's operator gives a relay no login server. A device
+// remembers its login server once it has joined.
+func (e *everyKind) logInUpstreamsRelay() {
 	provision(e.Scenario, "edge", relayAddress)
 	e.custom("PeerRelay", "edge").AwaitTrue(api.ConditionPeerRelayReady)
 	operator := e.Pods(cluster.Namespace, upstream.Pods)[0]
@@ -126,7 +127,7 @@ func (e *estate) logInUpstreamsRelay() {
 	e.custom("PeerRelay", "edge").AwaitPods(1)
 }
 
-func (e *estate) switchOver(guide guide, admin administrator) {
+func (e *everyKind) switchOver(guide guide, admin administrator) {
 	e.AwaitDevice("abroad-connector")
 	e.AwaitDevice("tapes-0")
 	abroad, records := e.custom("Connector", "abroad"), e.Object("v1", "ConfigMap", cluster.Namespace, "dnsrecords")
@@ -182,8 +183,8 @@ func (e *estate) switchOver(guide guide, admin administrator) {
 	e.Must(left.same(untouched()))
 }
 
-// specs are what the custom resources store, as seen through the CRDs of the moment.
-func (e *estate) specs() facts {
+// specs returns the specs of the custom resources, as read through the CRDs that are installed now.
+func (e *everyKind) specs() facts {
 	found := facts{}
 	for kind, names := range map[string][]string{
 		"DNSConfig": {e.ID}, "ProxyClass": {upstream.Class, "pinned"}, "ProxyGroup": {"out", "in", "kube"}, "Connector": {"router", "abroad"}, "Tailnet": {"partner"},
@@ -197,14 +198,14 @@ func (e *estate) specs() facts {
 }
 
 // ourWrites returns what tailbridge has written since the lab began.
-func (e *estate) ourWrites() []cluster.Write {
+func (e *everyKind) ourWrites() []cluster.Write {
 	writes, err := e.Lab.Writes(0)
 	e.Must(err)
 	return slices.DeleteFunc(writes, func(write cluster.Write) bool { return !write.Ours() })
 }
 
-func (e *estate) goBack(guide guide) {
-	// What tailbridge made goes back too.
+func (e *everyKind) goBack(guide guide) {
+	// Tailscale's operator must also take over the proxies that tailbridge created.
 	e.Apply(`
 apiVersion: v1
 kind: Service
@@ -231,8 +232,8 @@ spec: {selector: {app: web}, ports: [{port: 80}]}`).AwaitTrue(api.ConditionProxy
 	e.Must(scenario.Equal(len(e.Tailnet().Services), 0))
 }
 
-// rolledBack is a check that no proxy has a probe, as ours do, and that all are up to date.
-func (e *estate) rolledBack() error {
+// rolledBack is a check that all proxies are up to date, and that none has the probes that tailbridge adds.
+func (e *everyKind) rolledBack() error {
 	sets, err := e.Lab.Client.AppsV1().StatefulSets(cluster.Namespace).List(e.Ctx, metav1.ListOptions{LabelSelector: api.LabelManaged + "=true"})
 	if err != nil {
 		return err

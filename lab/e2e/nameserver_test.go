@@ -22,7 +22,8 @@ func labDNSConfig(s *scenario.Scenario) *scenario.Object {
 	return s.Object("tailscale.com/v1alpha1", "DNSConfig", "", "ts-dns")
 }
 
-// awaitEveryNameserver comes before lookups that must all work, since an answer through cluster DNS is that of only one replica.
+// awaitEveryNameserver waits for every replica, because an answer through cluster DNS comes from only one. Call it
+// before lookups that must all work.
 func awaitEveryNameserver(s *scenario.Scenario, name string, addresses ...string) {
 	s.Helper()
 	s.Eventually("every nameserver replica has "+name, func() (errs error) {

@@ -26,7 +26,7 @@ func hasSeries(expression string) func() error {
 	}
 }
 
-// applyObservedEgress makes a proxy, which gives every instrument something to count.
+// applyObservedEgress creates a proxy, so that the metrics have something to count.
 func applyObservedEgress(s *scenario.Scenario) *scenario.Object {
 	service := s.Apply(`
 apiVersion: v1

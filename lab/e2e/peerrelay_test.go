@@ -12,7 +12,8 @@ import (
 	"github.com/tailbridge/tailbridge/lab/tailnet/machine"
 )
 
-// provision plays the cloud's part for the first replica of a PeerRelay. kube-proxy then leads the address to the Pod.
+// provision acts as the cloud's load balancer controller for the first replica of a PeerRelay. kube-proxy then
+// forwards the address to the Pod.
 func provision(s *scenario.Scenario, relay, address string) *scenario.Object {
 	s.Helper()
 	balancer := s.Object("v1", "Service", cluster.Namespace, "peerrelay-"+relay+"-0")

@@ -51,7 +51,7 @@ func TestRepairOfDeletedAndEditedChildren(t *testing.T) {
 	s.Eventually("the repaired proxy carries traffic", reached)
 	s.Must(scenario.Equal(s.AwaitDevice(device.Name).ID, device.ID))
 
-	// The Secret is the device's identity, so this one costs a new device, which gets the old one's name.
+	// The Secret holds the device's identity, so losing it creates a new device, which gets the old device's name.
 	service.Child("Secret").Delete()
 	s.Eventually("the old device is removed", s.NoDevice(device.ID))
 	s.AwaitDevice(device.Name)

@@ -16,7 +16,8 @@ func leaveOutForBuiltin() {
 		"TestMigration TestUpgradeAndRestore TestLongChangeOfRuntimeKeepsEveryDevice TestLongHangInProxiesThatTheReleaseMade TestLongHangInProxiesThatTailscalesOperatorMade")
 }
 
-// runtimeName is the lab's default, for a class that names an image and so would not get it.
+// runtimeName returns the lab's default runtime. A ProxyClass that names an image does not get the default, and
+// must set it.
 func runtimeName() string {
 	if cluster.Builtin() {
 		return api.RuntimeBuiltin

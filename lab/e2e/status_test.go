@@ -44,7 +44,8 @@ func TestStatusSaysWhyNoTrafficFlows(t *testing.T) {
 	service.AwaitTrue(api.ConditionProxyReady)
 }
 
-// The operator cannot know that a ready backend does not listen, which makes this the way to see the check fail.
+// The operator cannot know that a ready backend does not listen, so such a backend must make the status check
+// fail.
 func TestEveryScenarioNoticesAFalseStatus(t *testing.T) {
 	s := scenario.Shared(t)
 	s.Must(s.CheckStatus(5 * time.Second))

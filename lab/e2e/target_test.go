@@ -24,7 +24,8 @@ func applyEchoEgress(s *scenario.Scenario, name, annotations string) (*scenario.
 func TestEgressFollowsANameToATailscaleService(t *testing.T) {
 	s := scenario.Shared(t)
 	machine, named := s.Machine("database"), "tailscale.com/tailnet-fqdn: "+s.FQDN("database")
-	// With tag:k8s it would see other scenarios' Tailscale Services. Tailscale's image misses a peer's removal that arrives together with a change of those.
+	// With tag:k8s, the proxy would see other scenarios' Tailscale Services. Tailscale's image misses the removal of a
+	// peer if it arrives together with a change to one of those Services.
 	group := s.Apply(`{apiVersion: tailscale.com/v1alpha1, kind: ProxyGroup, metadata: {name: outbound-$ID}, spec: {type: egress, replicas: 1, tags: [$TAG]}}`)
 	member, throughGroup := applyEchoEgress(s, "member", named+onEgressGroup)
 	byAddress, _ := applyEchoEgress(s, "by-address", "tailscale.com/tailnet-ip: "+machine.Addresses[0].String()+onEgressGroup)

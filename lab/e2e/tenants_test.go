@@ -39,7 +39,7 @@ func applyTenantPolicy(s *scenario.Scenario, base, limits string) *scenario.Obje
 	return policy
 }
 
-// A tenantObject is a manifest with room for its name, its namespace and labels, and its annotations.
+// A tenantObject is a manifest with placeholders for its name, its namespace and labels, and its annotations.
 type tenantObject string
 
 const (
@@ -65,7 +65,8 @@ func (o tenantObject) in(namespace, name string, annotations ...string) string {
 	return fmt.Sprintf(string(o), name, "namespace: "+namespace, strings.Join(entries, ", "))
 }
 
-// labelledAsChild adds the label of the operator's own objects, which a TenantPolicy's admission policy does not judge.
+// labelledAsChild adds the label of the operator's own objects, which a TenantPolicy's admission policy does not
+// check.
 func labelledAsChild(text string) string {
 	return strings.Replace(text, "annotations:", `labels: {`+api.LabelManaged+`: "true"}, annotations:`, 1)
 }
@@ -139,7 +140,8 @@ func TestTenantsGetOnlyWhatTheirPolicyAllows(t *testing.T) {
 		s.Must(admits(s, text)())
 	}
 
-	// Admission cannot judge an address. With the label of a child, a Service gets nothing, and an Ingress is judged by the operator.
+	// The admission policy cannot check an address, and skips objects with the label of a child. The operator ignores
+	// such a Service, and checks such an Ingress itself.
 	s.Apply(labelledAsChild(forbidden[0].text))
 	forbiddenObject{tenantEgress.in(shop, "address", tag, name, "tailnet-ip=100.64.10.1"), "the egress target 100.64.10.1"}.awaitRefused(s)
 	forbiddenObject{labelledAsChild(tenantIngress.in(shop, "site-"+bank, tag)), "the host name site-" + bank}.awaitRefused(s)
@@ -162,7 +164,7 @@ func TestTenantsGetOnlyWhatTheirPolicyAllows(t *testing.T) {
 	}
 }
 
-// checkTenantCannotWiden acts as the administrator of the shop's namespace.
+// checkTenantCannotWiden checks that the administrator of the shop's namespace cannot give the shop more access.
 func checkTenantCannotWiden(s *scenario.Scenario, policy *scenario.Object) {
 	s.Helper()
 	s.Apply(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: tenant},

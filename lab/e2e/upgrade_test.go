@@ -21,7 +21,7 @@ import (
 	"github.com/tailbridge/tailbridge/lab/upstream"
 )
 
-// upgradeManifests complete the estate, and add two Services to delete after the upgrade.
+// upgradeManifests add the remaining kinds, and two Services to delete after the upgrade.
 const upgradeManifests = upstream.ClassManifest + `---
 apiVersion: tailscale.com/v1alpha1
 kind: DNSConfig
@@ -45,10 +45,11 @@ func TestUpgradeAndRestore(t *testing.T) {
 	s := beginWithoutOperator(t)
 	s.Must(install.Release(s.Ctx, s.Lab))
 	s.Must(s.Lab.AwaitRollout(s.Ctx, cluster.Namespace, cluster.Release))
-	// A new cluster would derive another ID. The lab's is the same cluster after its loss, so start with one that cannot be derived.
+	// A new cluster would derive a different ID, but the lab restores into the same cluster. Start with an ID that
+	// cannot be derived, so that it has to come from the backup.
 	_, err := s.Lab.Kubectl(s.Ctx, "create", "configmap", api.IdentityConfigMap, "--namespace", cluster.Namespace, "--from-literal", api.IdentityKey+"="+s.Name("installation"))
 	s.Must(err)
-	e := newEstate(s, upgradeManifests)
+	e := newEveryKind(s, upgradeManifests)
 	e.awaitTraffic()
 	e.awaitReady()
 	e.service("spare").AwaitTrue(api.ConditionProxyReady)
@@ -60,7 +61,7 @@ func TestUpgradeAndRestore(t *testing.T) {
 	e.editAndDelete()
 }
 
-func (e *estate) upgrade() {
+func (e *everyKind) upgrade() {
 	checkout, err := e.Lab.Build()
 	e.Must(err)
 	e.Must(scenario.Fails(e.secretsHaveNoOwners)())
@@ -99,7 +100,7 @@ func (e *estate) upgrade() {
 
 // bothVersionsOwnShards is a check that replicas with the new image, and replicas with
 // another, each hold a shard of the two subsystems that make proxies.
-func (e *estate) bothVersionsOwnShards(newImage string) error {
+func (e *everyKind) bothVersionsOwnShards(newImage string) error {
 	leases, err := e.Lab.Client.CoordinationV1().Leases(cluster.Namespace).List(e.Ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
@@ -121,7 +122,7 @@ func (e *estate) bothVersionsOwnShards(newImage string) error {
 }
 
 // secretsHaveNoOwners is a check that the garbage collector cannot delete an identity or a certificate.
-func (e *estate) secretsHaveNoOwners() error {
+func (e *everyKind) secretsHaveNoOwners() error {
 	secrets, err := e.Lab.Client.CoreV1().Secrets(cluster.Namespace).List(e.Ctx, metav1.ListOptions{LabelSelector: api.LabelManaged + "=true"})
 	e.Must(err)
 	if i := slices.IndexFunc(secrets.Items, func(secret corev1.Secret) bool { return len(secret.OwnerReferences) > 0 }); i >= 0 {
@@ -130,7 +131,7 @@ func (e *estate) secretsHaveNoOwners() error {
 	return nil
 }
 
-func (e *estate) changeWhatTheReleaseStored() {
+func (e *everyKind) changeWhatTheReleaseStored() {
 	device := e.AwaitDevice("named")
 	e.service("named").Annotate(api.AnnotationHostname, "called")
 	e.flows["exposed ExternalName"] = e.laptop.Fetches("http://called", "web 80")

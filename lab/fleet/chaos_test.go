@@ -30,12 +30,14 @@ const (
 	pastExpiry = chaosLease + time.Second
 	// A later deletion would hide a fault, so the state is checked after each round.
 	faultsPerRound = 250
-	// One fault in this many strikes an operator's process. It takes seconds, in which the others go on.
+	// One fault in this many hits an operator's process. Such a fault takes seconds, during which the other faults
+	// continue.
 	processFaultEvery = 12
 	resyncRepairs     = "tailbridge_resync_repairs_total"
 )
 
-// The seed fixes the changes and the faults. Where a fault catches a reconcile is up to the machine.
+// The seed determines the changes and the faults. The point at which a fault interrupts a reconcile still depends
+// on timing.
 func TestChaos(t *testing.T) {
 	flags := []string{"--shards=3", "--lease-duration=" + chaosLease.String()}
 	flags = append(flags, "--machine-check-interval=1s", "--machine-address-hold=1s")
@@ -77,9 +79,9 @@ type chaos struct {
 	random   *rand.Rand
 	workload *workload
 
-	// active has the faults that have yet to be ended, by what they strike.
+	// active holds the faults that have not ended yet, keyed by their target.
 	active map[string]activeFault
-	// turn is the operator that was struck last, and processFaults counts those strikes.
+	// turn is the operator that got the last process fault, and processFaults counts those faults.
 	turn, processFaults int
 	// A round fails only some parents' logins and some Nodes, so that the other replicas stay healthy.
 	failingLogins []*wanted
@@ -94,8 +96,8 @@ type chaos struct {
 type activeFault struct {
 	until time.Time
 	end   func()
-	// unfelt, if set, prolongs the fault while it has hit nothing.
-	unfelt func() bool
+	// hitNothing, if set, prolongs the fault while it has hit nothing.
+	hitNothing func() bool
 }
 
 func lasting(d time.Duration, end func()) activeFault {
@@ -142,11 +144,11 @@ func (c *chaos) between(least, most time.Duration) time.Duration {
 }
 
 func (c *chaos) strikeProcess() {
-	// Taking turns makes even a short run meet every fault.
+	// The faults take turns, so that even a short run injects each of them.
 	c.turn = (c.turn + 1 + c.random.IntN(4)/3) % len(c.rig.Operators)
 	victim, fault := c.rig.Operators[c.turn], processFaults[c.processFaults%len(processFaults)]
 	c.processFaults++
-	c.awaitAtWork(victim)
+	c.awaitShardHeld(victim)
 	c.workload.change()
 	time.Sleep(c.between(0, 80*time.Millisecond)) // lands the fault within the reconciles
 	c.injected[fault.name]++
@@ -154,8 +156,8 @@ func (c *chaos) strikeProcess() {
 	c.workload.change()
 }
 
-// revokeDuringOutage checks that continuity keeps no access open. A parent is deleted and a route is
-// taken away while the Tailscale API is down and no group can write its report.
+// revokeDuringOutage checks that access can be revoked during an outage. It deletes a parent and removes a route
+// while the Tailscale API is down and the operator cannot write any group's report.
 func (c *chaos) revokeDuringOutage() {
 	w, choice := c.workload, c.random.IntN(1<<20)
 	endOutage, err := c.rig.Tailnet.Inject(c.t.Context(), tailnet.Fault{Status: http.StatusServiceUnavailable})
@@ -181,16 +183,16 @@ func (c *chaos) revokeDuringOutage() {
 
 func (c *chaos) endDue() {
 	for target, fault := range c.active {
-		if time.Now().After(fault.until) && (fault.unfelt == nil || !fault.unfelt()) {
+		if time.Now().After(fault.until) && (fault.hitNothing == nil || !fault.hitNothing()) {
 			fault.end()
 			delete(c.active, target)
 		}
 	}
 }
 
-// awaitAtWork sees to it that no fault is wasted on a replica that holds nothing. It also reads the
+// awaitShardHeld waits until a replica holds a shard, because a fault would otherwise test nothing. It also reads the
 // replica's count of resync repairs, which the next fault may reset.
-func (c *chaos) awaitAtWork(o *rig.Operator) {
+func (c *chaos) awaitShardHeld(o *rig.Operator) {
 	var metrics rig.Metrics
 	c.rig.Eventually(o.Name+" to hold a shard again", func() (err error) {
 		c.endDue()
@@ -213,11 +215,11 @@ func (c *chaos) awaitAtWork(o *rig.Operator) {
 
 func (c *chaos) awaitAllAtWork() {
 	for _, o := range c.rig.Operators {
-		c.awaitAtWork(o)
+		c.awaitShardHeld(o)
 	}
 }
 
-// wantNoViolations reports those that are new, each of the first few with the writes that led up to it.
+// wantNoViolations reports new violations. For the first few, it also lists the writes that led up to them.
 func (c *chaos) wantNoViolations() {
 	all, err := c.workload.checker.Violations(c.t.Context())
 	c.rig.Must(err)

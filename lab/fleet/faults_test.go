@@ -166,7 +166,7 @@ func (c *chaos) failLogins() {
 		return state.Count(logins)
 	}
 	fault, before := c.active[target], count()
-	fault.unfelt = func() bool {
+	fault.hitNothing = func() bool {
 		return time.Since(fault.until) < 10*time.Second && count() == before
 	}
 	c.active[target] = fault

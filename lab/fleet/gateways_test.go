@@ -39,7 +39,8 @@ func (w *workload) beginGateways() {
 	}
 }
 
-// exactRoutes wants the route in the table of each Gateway that exists, and exactly those in its status.
+// exactRoutes checks that the route is in the table of each Gateway that exists, and that its status lists exactly
+// those Gateways.
 func (w *workload) exactRoutes() error {
 	route, err := rig.Read[gatewayv1.HTTPRoute](w.route)
 	if err != nil {

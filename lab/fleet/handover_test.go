@@ -136,8 +136,8 @@ func awaitHit(r *rig.Rig, fault *relay.Injection) {
 	})
 }
 
-// After a broken connection each watch comes back in its own time. A replica
-// that sees a child before its parent must not take it for an orphan.
+// After a broken connection, each watch resumes at a different time. A replica that sees a child before its parent
+// must not treat the child as an orphan.
 func TestSuccessorWithALaggingWatchDestroysNothing(t *testing.T) {
 	t.Parallel()
 	for _, lagging := range []string{"services", "secrets", "statefulsets", "proxyclasses", "ingresses"} {

@@ -56,7 +56,7 @@ func TestRotatedSecretAndRateLimit(t *testing.T) {
 	awaitMetric(r, 3, "tailbridge_api_requests_total", `api="tailscale"`, `code="429"`)
 	r.Must(nameserver.resolves("ledger")())
 	running.Await(api.ConditionProxyReady, "True")
-	// A slow machine only loosens this: each pause admits at most one call for each waiting Service.
+	// A slow machine cannot make this fail: each pause allows at most one call for each waiting Service.
 	calls := r.Metric("tailbridge_api_requests_total", `api="tailscale"`, `code="429"`)
 	if most := len(waiting) * int(1+time.Since(began)/retryAfter); int(calls) > most {
 		t.Errorf("%v calls in %s, though each was told to wait %s", calls, time.Since(began), retryAfter)
@@ -92,7 +92,7 @@ func TestOutagesAreVisibleAndRestartNothing(t *testing.T) {
 	awaitMetric(r, float64(len(parents)), "tailbridge_proxies", `state="ready"`)
 }
 
-// A named pipe plays a volume that hangs: no deadline can end a read of it.
+// A named pipe simulates a volume that hangs, because no deadline can interrupt a read of it.
 func TestStalledReconcileFailsTheHealthCheck(t *testing.T) {
 	r := start(t, rig.Options{Flags: []string{briefLeases}})
 	operator := r.Operators[0]
@@ -108,7 +108,7 @@ func TestStalledReconcileFailsTheHealthCheck(t *testing.T) {
 	awaitMetric(r, 2, "tailbridge_queue_age_seconds", `subsystem="proxies"`)
 	r.Applyf(`{apiVersion: tailscale.com/v1alpha1, kind: ProxyClass, metadata: {name: %s}, spec: {}}`, r.Namespace).Await(api.ConditionProxyClassReady, "True")
 
-	// The end of the term exposes the stall at once. Otherwise that takes four minutes.
+	// Losing the shard makes the health check report the stuck reconcile at once. Otherwise that takes four minutes.
 	defer operator.Relay.Partition()()
 	r.Eventually("/healthz to fail", func() error {
 		if _, err := operator.Get("/healthz"); err == nil || !strings.Contains(err.Error(), "the workers of tailbridge-proxies") {

@@ -117,7 +117,7 @@ func TestLostRacesAreRetriedQuietly(t *testing.T) {
 	wantNoStrayKeys(t, r)
 }
 
-// wantNoStrayKeys fails the test if, once every proxy has joined, another device still could.
+// wantNoStrayKeys fails the test if a usable auth key remains once every proxy has joined.
 func wantNoStrayKeys(t *testing.T, r *rig.Rig) {
 	t.Helper()
 	if stray := where(r.TailnetState().Keys, tailnet.Key.Usable); len(stray) > 0 {

@@ -14,11 +14,13 @@ import (
 
 const otherTailnet = "abroad"
 
-// A setting is a Tailnet or a policy. No version of it forbids what a wanted parent has, so its edits must disturb none.
+// A setting is a Tailnet or a policy. Every version of it allows all wanted parents, so editing it must not
+// disturb any of them.
 type setting struct {
-	// manifest has a place for the version's word.
+	// manifest has a placeholder for one of versionWords.
 	manifest, ready string
-	// admission has the prefixes of the admission policies that it leads to. The first one's rules have the word.
+	// admission holds the name prefixes of the admission policies that the operator creates for the setting. The first
+	// policy's rules contain the version's word.
 	admission []string
 	// stays says that it is deleted only at the end.
 	stays bool

@@ -118,7 +118,8 @@ func TestNoCredentialLeaks(t *testing.T) {
 		t.Fatal("the search would miss a key or a token")
 	}
 
-	// Failures are where secrets get quoted: a proxy that cannot log in, an API that echoes, a wrong secret.
+	// Error messages are the likeliest place for a leak, so cause some: a proxy cannot log in, the API echoes a
+	// request, and the OAuth secret is wrong.
 	for _, device := range state.Devices {
 		r.Must(r.Tailnet.DeleteDevice(t.Context(), device.ID))
 	}
@@ -173,6 +174,7 @@ func TestUnreachableCollectorHoldsNothingUp(t *testing.T) {
 	}})
 	service := r.Apply(rig.Egress("ledger"))
 	service.Await(api.ConditionProxyReady, "True")
-	// The record carries its trace, which is no reason to write it again under another.
+	// The record has a trace annotation. The operator must not rewrite the record only because a later reconcile has a
+	// different trace.
 	r.AssertQuiet(r.Operators[0].Restart)
 }

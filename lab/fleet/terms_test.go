@@ -44,7 +44,7 @@ func termsOf(r *rig.Rig, o *rig.Operator, kills []time.Time) []term {
 	return terms
 }
 
-// wantNoOverlap fails the test if any key ever had two owners, and returns all terms.
+// wantNoOverlap fails the test if two replicas ever owned the same object at once, and returns all terms.
 func wantNoOverlap(t *testing.T, r *rig.Rig, kills map[*rig.Operator][]time.Time) []term {
 	t.Helper()
 	var terms []term

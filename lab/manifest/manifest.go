@@ -22,7 +22,7 @@ import (
 	"k8s.io/client-go/restmapper"
 )
 
-// ApplyOptions take fields back from other writers, as a GitOps tool does.
+// ApplyOptions force the ownership of conflicting fields, as a GitOps tool does.
 var ApplyOptions = metav1.ApplyOptions{FieldManager: "lab", Force: true}
 
 // ChildKinds are the kinds that the operator makes for a parent.

@@ -12,7 +12,7 @@ import (
 // insideClient works in a process that runs inside the lab's network, as scenarios do.
 var insideClient = &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{}}
 
-// get returns the "data" of an answer, which is where both programs put it.
+// get returns the field "data" of a response, where both Prometheus and Jaeger put the result.
 func get[T any](address, path string, query url.Values) (T, error) {
 	var answer struct{ Data T }
 	response, err := insideClient.Get("http://" + address + path + "?" + query.Encode())

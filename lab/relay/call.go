@@ -16,7 +16,7 @@ type Call struct {
 	At     time.Time // when it reached the relay
 	Method string
 	Group  string
-	// Resource is such as "services", and Subresource such as "status".
+	// Resource is a name such as "services", and Subresource a name such as "status".
 	Resource, Subresource string
 	Namespace, Name       string
 	Body                  []byte

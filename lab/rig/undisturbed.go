@@ -7,9 +7,9 @@ import (
 	"github.com/tailbridge/tailbridge/lab/internal/continuity"
 )
 
-// AssertUndisturbed settles, does something, settles again, and fails the test if at any moment
-// one of these ready parents lost a device, a Tailscale Service, a certificate, an advertisement,
-// a DNS record, a healthy endpoint or a running Pod. during must not change them or delete their Pods.
+// AssertUndisturbed calls during, and lets the operators settle before and after. It fails the test if at any
+// moment one of these ready parents lost a device, a Tailscale Service, a certificate, an advertisement, a DNS
+// record, a healthy endpoint or a running Pod. during must not change the parents or delete their Pods.
 func (r *Rig) AssertUndisturbed(during func(), parents ...*Object) {
 	r.t.Helper()
 	ctx, cancel := context.WithCancel(context.Background())

@@ -16,7 +16,7 @@ import (
 	"github.com/tailbridge/tailbridge/lab/internal/memapi"
 )
 
-// A call is a request of the operator's, in terms that are the same in every run.
+// A call is a request that the operator makes, described in a way that is the same in every run.
 type call struct {
 	tailscale                           bool
 	method, resource, subresource, name string
@@ -26,7 +26,8 @@ func (c call) String() string {
 	return strings.Join(strings.Fields(c.method+" "+c.resource+" "+c.name+" "+c.subresource), " ")
 }
 
-// An occurrence is the nth of a call since the user's change. The order of different calls varies between runs.
+// An occurrence is the nth time that a call is made since the user's change. Each call is counted separately,
+// because the order of different calls varies between runs.
 type occurrence struct {
 	call
 	n int
@@ -86,8 +87,8 @@ func (l *lab) intercept(o *operator, c call, serve func() (status int)) outcome 
 	return answered
 }
 
-// RoundTrip takes the operator's calls to Kubernetes. Those about Leases pass even once it is
-// dead, which releases its shards: waiting for them to expire would add nothing but time.
+// RoundTrip handles the operator's calls to Kubernetes. Calls about Leases succeed even after the operator has
+// died, so that it releases its shards and the test need not wait for the Leases to expire.
 func (o *operator) RoundTrip(request *http.Request) (*http.Response, error) {
 	r, err := memapi.Parse(request)
 	if err != nil {

@@ -176,8 +176,8 @@ func (l *lab) settle() {
 	const look = 5 * time.Second
 	began, busy, seen := time.Now(), time.Now(), -1
 	for time.Since(busy) < quiet {
-		if time.Since(began) > patience {
-			l.t.Fatalf("convergence: the operator is still making calls after %s", patience)
+		if time.Since(began) > convergeTimeout {
+			l.t.Fatalf("convergence: the operator is still making calls after %s", convergeTimeout)
 		}
 		time.Sleep(look)
 		l.mu.Lock()

@@ -13,7 +13,7 @@ func selecting(name string, port int32, globs ...string) *api.ProxyGroup {
 	})
 }
 
-// addMachines is for the steps whose neighbour selects some.
+// addMachines adds tailnet machines, for the steps that have a neighbour which selects machines.
 func (l *lab) addMachines() {
 	if slices.ContainsFunc(l.step.neighbours, func(o object) bool {
 		group, isGroup := o.(*api.ProxyGroup)

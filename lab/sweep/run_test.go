@@ -17,8 +17,8 @@ import (
 	"github.com/tailbridge/tailbridge/lab/internal/memapi"
 )
 
-// patience is how long the system has to converge. It ends before the operator's periodic checks begin.
-const patience = 15 * time.Minute
+// convergeTimeout is how long the system has to converge. It ends before the operator's periodic checks begin.
+const convergeTimeout = 15 * time.Minute
 
 // A recording is a run without faults.
 type recording struct {
@@ -163,13 +163,13 @@ func newcomerLike(neighbour object) object {
 
 // converge waits for the lab to reach the state in which the run without faults ended.
 func (l *lab) converge(want state) {
-	for began := time.Now(); ; time.Sleep(patience / 5) {
+	for began := time.Now(); ; time.Sleep(convergeTimeout / 5) {
 		l.settle()
 		differences := l.state().differences(want)
 		if len(differences) == 0 {
 			return
 		}
-		if time.Since(began) > patience {
+		if time.Since(began) > convergeTimeout {
 			const most = 25
 			l.t.Errorf("convergence: %d fields differ from the run without faults:\n%s", len(differences), strings.Join(differences[:min(most, len(differences))], "\n"))
 			return

@@ -21,11 +21,12 @@ type step struct {
 	discards bool
 	// scaledTo is the new number of replicas, if that is all that changes.
 	scaledTo int
-	// neighbours work before the change, and the continuity checks protect them.
+	// neighbours are other objects that work before the change. The continuity checks protect them.
 	neighbours []object
-	// members are those of a group, a Tailnet or a policy that is changed in a way that concerns them.
+	// members are the objects that are affected by the change to a group, a Tailnet or a policy.
 	members []object
-	// admits says that the members are not served before the change, and stops that they are not after it, but keep their devices.
+	// admits means that the members are served only after the change. stops means that they are no longer served after
+	// it, but keep their devices.
 	admits, stops bool
 	// restriction is set if the change takes access away.
 	restriction *restriction
@@ -65,8 +66,8 @@ func beside(kind string, neighbours []object, steps ...step) []step {
 
 func childName(parent object) string { return refOf(parent).ChildName() }
 
-// lifeOf returns the steps that every kind with a dedicated proxy has.
-func lifeOf[T object](subject, renamed, retagged T, more ...step) []step {
+// commonSteps returns the steps that every kind with a dedicated proxy has.
+func commonSteps[T object](subject, renamed, retagged T, more ...step) []step {
 	return append(more,
 		step{name: "created", to: subject},
 		step{name: "renamed", from: subject, to: renamed},
@@ -82,7 +83,7 @@ func exposedServiceSteps() []step {
 	rename := func(s *corev1.Service) *corev1.Service { return annotated(s, api.AnnotationHostname, "renamed") }
 	withdrawn := dropped("configmaps", "in-ingress-config", "svc:subject")
 	return slices.Concat(
-		beside("exposed Service", []object{exposed("neighbour")}, lifeOf(alone, rename(alone), retagged(alone),
+		beside("exposed Service", []object{exposed("neighbour")}, commonSteps(alone, rename(alone), retagged(alone),
 			step{name: "no longer exposed", discards: true, from: alone, to: service("subject"), restriction: stopped(childName(alone))},
 		)...),
 		beside("exposed Service on a group", ingressNeighbours,
@@ -103,7 +104,7 @@ func egressServiceSteps() []step {
 	otherPort := edited(member, func(s *corev1.Service) { s.Spec.Ports[1].Port = 3306 })
 	withdrawn := dropped("configmaps", "out-egress-config", "subject-target")
 	return slices.Concat(
-		beside("egress Service", []object{egress("neighbour")}, lifeOf(alone, annotated(alone, api.AnnotationHostname, "renamed"), retagged(alone),
+		beside("egress Service", []object{egress("neighbour")}, commonSteps(alone, annotated(alone, api.AnnotationHostname, "renamed"), retagged(alone),
 			step{name: "given another target", from: alone, to: retarget(alone)},
 		)...),
 		beside("egress Service on a group", egressNeighbours,
@@ -121,7 +122,7 @@ func ingressSteps() []step {
 	onePath := func(i *networkingv1.Ingress) { i.Spec.Rules[0].HTTP.Paths = i.Spec.Rules[0].HTTP.Paths[:1] }
 	secret := childName(alone) + "-0"
 	return slices.Concat(
-		beside("Ingress", []object{ingress("neighbour")}, lifeOf(alone, edited(alone, rename), retagged(alone),
+		beside("Ingress", []object{ingress("neighbour")}, commonSteps(alone, edited(alone, rename), retagged(alone),
 			step{name: "loses a path", from: alone, to: edited(alone, onePath), restriction: dropped("secrets", secret, "/admin-of-subject")},
 			step{name: "leaves Funnel", from: annotated(alone, api.AnnotationFunnel, "true"), to: alone, restriction: dropped("secrets", secret, "AllowFunnel")},
 		)...),
@@ -140,7 +141,7 @@ func ingressSteps() []step {
 
 func connectorSteps() []step {
 	subject := connector("subject", 1)
-	return beside("Connector", []object{connector("neighbour", 1)}, lifeOf(subject,
+	return beside("Connector", []object{connector("neighbour", 1)}, commonSteps(subject,
 		edited(subject, func(c *api.Connector) { c.Spec.HostnamePrefix = "renamed" }),
 		edited(subject, func(c *api.Connector) { c.Spec.Tags = []string{newTag} }),
 		step{name: "scaled up", scaledTo: 2, from: subject, to: connector("subject", 2)},
@@ -169,8 +170,8 @@ func ingressOrEgress(g *api.ProxyGroup, name string) object {
 	return ingress(name)
 }
 
-// lifeOfGroup returns the steps that every type of group has.
-func lifeOfGroup(subject *api.ProxyGroup, members ...object) []step {
+// commonGroupSteps returns the steps that every type of group has.
+func commonGroupSteps(subject *api.ProxyGroup, members ...object) []step {
 	with := func(change func(*api.ProxyGroupSpec)) *api.ProxyGroup {
 		return edited(subject, func(g *api.ProxyGroup) { change(&g.Spec) })
 	}
@@ -193,13 +194,13 @@ func lifeOfGroup(subject *api.ProxyGroup, members ...object) []step {
 func egressGroupSteps() []step {
 	subject := group("subject", api.ProxyGroupTypeEgress, 2)
 	return beside("egress group", []object{otherEgressGroup, on(otherEgressGroup, egress("neighbour"))},
-		lifeOfGroup(subject, on(subject, egress("member")))...)
+		commonGroupSteps(subject, on(subject, egress("member")))...)
 }
 
 func ingressGroupSteps() []step {
 	subject := group("subject", api.ProxyGroupTypeIngress, 2)
 	return beside("ingress group", []object{otherIngressGroup, on(otherIngressGroup, ingress("neighbour"))},
-		lifeOfGroup(subject, on(subject, ingress("member")))...)
+		commonGroupSteps(subject, on(subject, ingress("member")))...)
 }
 
 func apiServerGroupSteps() []step {
@@ -207,7 +208,7 @@ func apiServerGroupSteps() []step {
 	with := func(settings api.KubeAPIServer) *api.ProxyGroup {
 		return edited(subject, func(g *api.ProxyGroup) { g.Spec.KubeAPIServer = &settings })
 	}
-	return beside("kube-apiserver group", []object{group("neighbour", api.ProxyGroupTypeKubeAPIServer, 1)}, append(lifeOfGroup(subject),
+	return beside("kube-apiserver group", []object{group("neighbour", api.ProxyGroupTypeKubeAPIServer, 1)}, append(commonGroupSteps(subject),
 		step{name: "renamed", discards: true, from: subject, to: with(api.KubeAPIServer{Hostname: "renamed"}), always: servesAPIAs("subject", "renamed")},
 		step{name: "stops impersonating", from: subject, to: with(api.KubeAPIServer{Mode: api.KubeAPIServerModeNoAuth})},
 	)...)

@@ -22,7 +22,8 @@ var (
 	showTimeline = flag.Bool("timeline", false, "log the calls of runs that pass too")
 )
 
-// attempts is how often a case is run before its call counts as not made. Some calls follow only from a race.
+// attempts is how often a case is tried before concluding that the operator does not make its call. Some calls
+// happen only after a race.
 const attempts = 3
 
 // A faultCase is one fault at one call.

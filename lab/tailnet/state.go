@@ -77,7 +77,7 @@ type Device struct {
 	Unapproved, LockedOut bool
 }
 
-// Report is what a device says of itself.
+// Report is what a device reports about itself to the coordination server.
 type Report struct {
 	Hostname         string
 	MachineKey       string

@@ -17,7 +17,7 @@ import (
 	"github.com/tailbridge/tailbridge/lab/tools"
 )
 
-// The parts of the program's help.
+// These match the parts of the program's help text.
 var (
 	commandLine = regexp.MustCompile(`(?m)^  ([a-z][a-z-]*)\b`)
 	flagLine    = regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[^ =\n]+)(=?)(.*)`)
@@ -91,7 +91,7 @@ func describeMetrics(source string) (lines []string, err error) {
 	return lines, err
 }
 
-// metricName returns the name that a node gives to a metric, or nil if it declares none.
+// metricName returns the name of the metric that a syntax node declares, or nil if it declares none.
 func metricName(node ast.Node) ast.Expr {
 	switch node := node.(type) {
 	case *ast.CallExpr:

@@ -37,7 +37,7 @@ func run(ctx context.Context, check bool) error {
 		return err
 	}
 	var stale []string
-	// Each generator reads what those before it wrote.
+	// The order matters, because a generator can read the files that earlier ones wrote.
 	for _, generate := range []func(context.Context) (files, error){fromTypes, chartDefaults, manifests, reference} {
 		wanted, err := generate(ctx)
 		if err != nil {

@@ -88,7 +88,7 @@ spec: {staticEndpoints: {nodePort: {ports: [{port: 31800, endPort: 31809}], addr
 			config, err := configOf(s, pod)
 			return errors.Join(err, scenario.Contains(config, `"StaticEndpoints":["`+address))
 		})
-		// A machine keeps a path that works, so each node gets a new one.
+		// A machine keeps using a path that works, so the test starts a new machine for each node.
 		laptop := s.MachineWith(machine.Spec{Hostname: s.Name("to-" + node), Isolated: true})
 		s.Eventually("the laptop connects through "+node, func() error {
 			fetchErr := laptop.Fetches("http://"+s.FQDN("wiki"), "wiki 8080")()

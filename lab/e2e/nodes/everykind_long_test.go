@@ -54,7 +54,8 @@ func (e everyKind) do(node string, action workers.Action) (restore func()) {
 	return restore
 }
 
-// awaitFlows waits until these flows, or all, work steadily, and logs how long after a moment that began.
+// awaitFlows waits until the given flows, or all if none is given, work steadily. It logs how long each took to
+// recover.
 func (e everyKind) awaitFlows(since time.Time, names ...string) {
 	e.Helper()
 	if len(names) == 0 {

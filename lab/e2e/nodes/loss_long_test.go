@@ -72,7 +72,8 @@ func (e everyKind) loseNode(action workers.Action) {
 		return nil
 	})
 	e.Logf("%4.1f s of two Pods with one identity", time.Since(returned).Seconds())
-	// The coordination server need not show this, because an old Pod that stops late has the last word there until the next change.
+	// The coordination server may not show this. If an old Pod stops late, its report stays there until the next
+	// change.
 	e.Eventually("the new Pods are made to report again", func() error {
 		secrets, err := e.Setup.Lab.Client.CoreV1().Secrets(cluster.Namespace).List(e.Ctx, metav1.ListOptions{})
 		e.Must(err)
@@ -82,20 +83,22 @@ func (e everyKind) loseNode(action workers.Action) {
 		return scenario.Equal(len(reporting), len(old))
 	})
 	e.awaitFlows(returned)
-	// The old Pods may have told the coordination server of their endpoints, and that they host no Tailscale Service. A newcomer has only its word.
+	// The old Pods may have reported their endpoints to the coordination server, and that they host no Tailscale
+	// Service. A new machine knows only what the coordination server tells it.
 	newcomer := e.Machine("newcomer")
 	e.Within(3*time.Minute, "the coordination server knows only the new Pods", func() error { return errors.Join(e.Works(e.Ctx), e.pathsAreDirect(newcomer, moved)) })
 	for name, stop := range stops {
 		e.Logf("%4.1f s was the longest that %s failed after the return", stop().LongestGap.Seconds(), name)
 	}
 	e.Must(errors.Join(e.NotRestarted(moved...)(), scenario.Equal(e.identities(), before)))
-	for _, pod := range spared { // the operator that was cut off found them silent
+	for _, pod := range spared { // the operator that was cut off got no answer from these Pods
 		marks, err := e.Setup.Lab.Client.CoreV1().Events(pod.Namespace).List(e.Ctx, metav1.ListOptions{FieldSelector: "reason=NodeUnreachable,involvedObject.uid=" + string(pod.UID)})
 		e.Must(errors.Join(err, scenario.Equal(fmt.Sprint(len(marks.Items), " marks on ", pod.Name), "0 marks on "+pod.Name)))
 	}
 }
 
-// pathsAreDirect is a check that a machine reaches each of these Pods at its own address, which takes its present disco key and endpoints.
+// pathsAreDirect is a check that a machine reaches each of these Pods at the Pod's own address. That works only if
+// the machine knows the Pod's current disco key and endpoints.
 func (e everyKind) pathsAreDirect(from *scenario.Machine, pods []corev1.Pod) (errs error) {
 	for _, pod := range pods {
 		secret, err := scenario.Read[corev1.Secret](e.Object("v1", "Secret", pod.Namespace, pod.Name))

@@ -23,8 +23,9 @@ import (
 	"github.com/tailbridge/tailbridge/lab/tools"
 )
 
-// pastTheWait is how long an outage goes on once the operator could have misjudged it: twice --node-loss-wait.
-const pastTheWait = 30 * time.Second
+// outageLength is twice --node-loss-wait. An outage lasts this long after the operator could first have mistaken it
+// for a lost node.
+const outageLength = 30 * time.Second
 
 // steady keeps these flows busy until stop is called, which returns their failures.
 func (e everyKind) steady(names ...string) (stop func() error) {
@@ -76,25 +77,26 @@ func TestLongOutagesRestartNothingAndADrainMovesAll(t *testing.T) {
 	}
 	restore := e.do(cluster.NodeName, workers.FreezeAPIServer)
 	time.Sleep(time.Minute)
-	// On its return, Kubernetes takes every node as not ready for some seconds, and empties the Services of cluster DNS and of the backend.
+	// When the API server returns, Kubernetes treats every node as not ready for some seconds, and removes the
+	// endpoints of cluster DNS and of the backend.
 	failures := stop()
 	restore()
 	e.Must(failures)
-	e.Consistently(pastTheWait, "nothing restarts", undisturbed)
+	e.Consistently(outageLength, "nothing restarts", undisturbed)
 	e.Eventually("everything works", func() error { return e.Works(e.Ctx) })
 	undisturbed, stop = e.NotRestarted(e.Pods(cluster.Namespace, "")...), e.steady(append(flows, recovery.APIServerGroup)...)
 
 	e.Log("A kubelet stops, and its proxies go on working")
 	restore = e.do(e.Victim, workers.FreezeKubelet)
 	e.service("exposed").AwaitFalse(api.ConditionProxyReady, "is on node "+e.Victim)
-	e.Consistently(pastTheWait, "nothing restarts", undisturbed)
+	e.Consistently(outageLength, "nothing restarts", undisturbed)
 	e.Must(stop())
 
 	e.Log("So does the coordination server")
 	stop = e.steady(recovery.EgressGroup, recovery.Exposed, recovery.Connector)
 	endOutage := inject(tailnet.Fault{Op: tailnet.OpConnect, Tag: "tag:k8s", Status: http.StatusServiceUnavailable})
 	e.Eventually("the proxies are offline", func() error { return scenario.Equal(e.online(), 0) })
-	e.Consistently(pastTheWait, "nothing restarts", undisturbed)
+	e.Consistently(outageLength, "nothing restarts", undisturbed)
 
 	e.Log("The coordination server returns, and the proxies reconnect one by one")
 	endOutage()
@@ -110,7 +112,7 @@ func TestLongOutagesRestartNothingAndADrainMovesAll(t *testing.T) {
 	restore = e.do(e.Victim, workers.Partition)
 	e.service("exposed").AwaitFalse(api.ConditionProxyReady, "is on node "+e.Victim)
 	e.Eventually("its proxies are offline", func() error { return scenario.Equal(e.online(), 3) })
-	e.Consistently(pastTheWait, "no Pod is deleted", unmoved)
+	e.Consistently(outageLength, "no Pod is deleted", unmoved)
 	restore()
 	endOutage()
 	e.Within(3*time.Minute, "everything works", func() error { return e.Works(e.Ctx) })
@@ -129,7 +131,7 @@ func (e everyKind) online() int {
 	return len(slices.DeleteFunc(e.Tailnet().Devices, func(d tailnet.Device) bool { return !d.Online || !d.Is("tag:k8s") }))
 }
 
-// cutOffOperators leaves them the API server, and the Pods of their own nodes.
+// cutOffOperators lets each operator reach only the API server and the Pods of its own node.
 func (e everyKind) cutOffOperators() (reconnect func()) {
 	change := func(verb string) {
 		for _, pod := range e.Pods(cluster.Namespace, scenario.Operators) {

@@ -28,7 +28,7 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// The checker's watch of Secrets is held back, and later its API server restarts.
+// The test delays the checker's watch of Secrets, and later restarts the API server.
 func TestLateAndMissedEventsAreJudgedByWhenTheyHappened(t *testing.T) {
 	ctx, server := t.Context(), apiserver.New(t, apiserver.Options{NoCRDs: true})
 	stand := must(tailnet.Listen("127.0.0.1:0"))(t)

@@ -15,7 +15,7 @@ import (
 // Class is the manifest of the GatewayClass that the examples name.
 const Class = `{apiVersion: gateway.networking.k8s.io/v1, kind: GatewayClass, metadata: {name: tailscale}, spec: {controllerName: ` + api.GatewayController + `}}`
 
-// CRDs returns those of the standard channel.
+// CRDs returns the CRDs of the standard channel.
 func CRDs(ctx context.Context) (manifests []byte, err error) {
 	module, err := process.Output(tools.Go(ctx, "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/gateway-api"))
 	if err != nil {

@@ -44,7 +44,7 @@ func kindsOf(s *runtime.Scheme) map[schema.GroupVersionResource]schema.GroupVers
 	return kinds
 }
 
-// must is for making and encoding the scheme's own types, which cannot fail.
+// must panics on an error. It is for creating and encoding the scheme's own types, which cannot fail.
 func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)

@@ -13,7 +13,7 @@ import (
 	"github.com/tailbridge/tailbridge/api"
 )
 
-// provisionBalancers gives each of a PeerRelay's load balancers an address, which follows from its name.
+// provisionBalancers gives each of a PeerRelay's load balancers an address that is derived from its name.
 func (n *Node) provisionBalancers(ctx context.Context) error {
 	services, err := n.services.List(labels.SelectorFromSet(labels.Set{api.LabelParentKind: string(api.KindPeerRelay)}))
 	errs := []error{err}

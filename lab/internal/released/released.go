@@ -43,7 +43,7 @@ func extract(ctx context.Context, repository, commit, dir string) error {
 	if err := fetch(ctx, repository, commit); err != nil {
 		return err
 	}
-	// The directory gets its name last, so an interrupted run leaves no partial release under it.
+	// The directory is renamed last, so that an interrupted run leaves no partial release in dir.
 	archive, partial := dir+".tar", dir+".partial"
 	defer os.Remove(archive)
 	if err := errors.Join(os.RemoveAll(partial), os.Mkdir(partial, 0o755), git(ctx, repository, "archive", "--output", archive, commit)); err != nil {

@@ -18,7 +18,7 @@ import (
 	"github.com/tailbridge/tailbridge/lab/tailnet"
 )
 
-// settleTime gathers the several updates of a starting node into one for its peers.
+// settleTime is a delay that merges the updates of a starting node into one update for its peers.
 const settleTime = 50 * time.Millisecond
 
 // view is the tailnet at one moment. It is never changed, only replaced.
@@ -84,7 +84,7 @@ func newView(state tailnet.State, file *policy.File, nodes map[key.MachinePublic
 	return v
 }
 
-// simulated returns a node whose keys nobody holds.
+// simulated returns a node for a device that exists only as a record. Its public keys have no private keys.
 func simulated(device tailnet.Device) *node {
 	n, digits := &node{version: tailcfg.CurrentCapabilityVersion, hostinfo: &tailcfg.Hostinfo{}}, sha256.Sum256([]byte(device.ID))
 	// Any 32 bytes are a public key.
@@ -140,7 +140,7 @@ func describe(device tailnet.Device, n *node, routes []netip.Prefix) *tailcfg.No
 	}
 }
 
-// profile returns a device's user. A tagged device is its own, under its MagicDNS name.
+// profile returns a device's user. A tagged device is its own user, with its MagicDNS name as the name.
 func profile(device tailnet.Device) tailcfg.UserProfile {
 	if len(device.Tags) > 0 {
 		return tailcfg.UserProfile{ID: tailcfg.UserID(1<<32 + device.Number), LoginName: device.Name, DisplayName: device.Name}

@@ -25,8 +25,8 @@ import (
 	"github.com/tailbridge/tailbridge/lab/tools"
 )
 
-// estateManifests are one of every kind of proxy, written so that Tailscale's operator and ours both serve them.
-const estateManifests = `
+// everyKindManifests are one of every kind of proxy, written so that Tailscale's operator and ours both serve them.
+const everyKindManifests = `
 apiVersion: tailscale.com/v1alpha1
 kind: ProxyClass
 metadata: {name: pinned}
@@ -100,8 +100,8 @@ metadata: {name: db, annotations: {tailscale.com/proxy-group: in, tailscale.com/
 spec: {type: LoadBalancer, loadBalancerClass: tailscale, selector: {app: web}, ports: [{port: 5432}]}
 `
 
-// An estate is a cluster that uses every kind of proxy.
-type estate struct {
+// everyKind is a scenario that uses every kind of proxy.
+type everyKind struct {
 	*scenario.Scenario
 	client *scenario.Pod
 	laptop *scenario.Machine
@@ -123,8 +123,8 @@ func beginWithoutOperator(t *testing.T) *scenario.Scenario {
 	return s
 }
 
-// newEstate applies estateManifests, and then more, which must include a DNSConfig named $ID.
-func newEstate(s *scenario.Scenario, more string) *estate {
+// newEveryKind applies everyKindManifests, and then more, which must include a DNSConfig named $ID.
+func newEveryKind(s *scenario.Scenario, more string) *everyKind {
 	addEdgeNode(s)
 	s.Backend("web")
 	web := s.Apply(`{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80}]}}`).Field(".spec.clusterIP")
@@ -132,9 +132,9 @@ func newEstate(s *scenario.Scenario, more string) *estate {
 	laptop := s.MachineWith(machine.Spec{Hostname: s.Name("laptop"), AcceptRoutes: true})
 	_, err := s.Lab.Manifests.Apply(s.Ctx, s.Namespace, []byte(strings.NewReplacer(
 		"$ID", s.ID, "$NAMESPACE", s.Namespace, "$DOMAIN", tailnet.Domain, "$WEB", web, "$NAMESERVER", s.Lab.Nameserver(), "$VERSION", tools.TailscaleVersion,
-		"$LOGIN", cluster.LoginServer, "$CLIENT", tailnet.ClientID, "$SECRET", tailnet.ClientSecret).Replace(estateManifests+"---"+more)))
+		"$LOGIN", cluster.LoginServer, "$CLIENT", tailnet.ClientID, "$SECRET", tailnet.ClientSecret).Replace(everyKindManifests+"---"+more)))
 	s.Must(err)
-	return &estate{s, client, laptop, map[string]func() error{
+	return &everyKind{s, client, laptop, map[string]func() error{
 		"exposed Service":        laptop.Fetches("http://exposed", "web 80"),
 		"load balancer":          laptop.Echoes("udp", "balanced:7"),
 		"exposed ExternalName":   laptop.Fetches("http://named", "web 80"),
@@ -163,7 +163,7 @@ func addEdgeNode(s *scenario.Scenario) {
 }
 
 // awaitTraffic waits until every flow works.
-func (e *estate) awaitTraffic() {
+func (e *everyKind) awaitTraffic() {
 	e.Helper()
 	for name, flow := range e.flows {
 		e.Within(5*time.Minute, name+" carries traffic", flow)
@@ -171,7 +171,7 @@ func (e *estate) awaitTraffic() {
 }
 
 // steadyTraffic keeps every flow busy until stop is called, which fails the scenario if a request has failed.
-func (e *estate) steadyTraffic() (stop func()) {
+func (e *everyKind) steadyTraffic() (stop func()) {
 	e.Helper()
 	stops := map[string]func() scenario.Traffic{}
 	for name, flow := range e.flows {
@@ -188,7 +188,7 @@ func (e *estate) steadyTraffic() (stop func()) {
 }
 
 // awaitReady waits for the conditions that both operators report.
-func (e *estate) awaitReady() {
+func (e *everyKind) awaitReady() {
 	e.Helper()
 	for _, name := range []string{"out", "in", "kube"} {
 		e.custom("ProxyGroup", name).AwaitTrue(api.ConditionProxyGroupReady)
@@ -203,7 +203,7 @@ func (e *estate) awaitReady() {
 }
 
 // editAndDelete shows that the operator is in full control of objects that it did not set up itself.
-func (e *estate) editAndDelete() {
+func (e *everyKind) editAndDelete() {
 	e.service("egress").Annotate(api.AnnotationTailnetFQDN, cluster.Ledger+"."+tailnet.Domain)
 	e.flows["egress"] = e.client.Fetches("https://"+cluster.Ledger+"."+tailnet.Domain, "hello from ledger")
 	e.service("exposed").Annotate(api.AnnotationHostname, "renamed")
@@ -240,7 +240,7 @@ func (e *estate) editAndDelete() {
 }
 
 // proxies returns every proxy's Pod.
-func (e *estate) proxies() []corev1.Pod {
+func (e *everyKind) proxies() []corev1.Pod {
 	return e.Pods(cluster.Namespace, api.LabelManaged+"=true,statefulset.kubernetes.io/pod-name")
 }
 
@@ -254,8 +254,8 @@ func (f facts) same(now facts) error {
 	return nil
 }
 
-// identities are what the tailnet knows the estate by.
-func (e *estate) identities() facts {
+// identities returns what identifies each proxy on the tailnet.
+func (e *everyKind) identities() facts {
 	state, found := e.Tailnet(), facts{}
 	for _, device := range state.Devices {
 		found["device "+device.Name] = fmt.Sprint(device.ID, device.Addresses, device.Tags, slices.SortedFunc(slices.Values(device.Routes), netip.Prefix.Compare))
@@ -267,14 +267,14 @@ func (e *estate) identities() facts {
 }
 
 // identitiesAndCounts are the identities, and counts that a new identity or certificate would raise.
-func (e *estate) identitiesAndCounts() facts {
+func (e *everyKind) identitiesAndCounts() facts {
 	found, state := e.identities(), e.Tailnet()
 	found["auth keys made"], found["certificates issued"] = fmt.Sprint(len(state.Keys)), fmt.Sprint(len(state.Certificates))
 	return found
 }
 
 // addresses are the identities and counts, and each name, port and address in the cluster.
-func (e *estate) addresses() facts {
+func (e *everyKind) addresses() facts {
 	e.Helper()
 	found := e.identitiesAndCounts()
 	for _, namespace := range []string{cluster.Namespace, e.Namespace} {
@@ -301,14 +301,14 @@ func (e *estate) addresses() facts {
 	return found
 }
 
-func (e *estate) service(name string) *scenario.Object {
+func (e *everyKind) service(name string) *scenario.Object {
 	return e.Object("v1", "Service", e.Namespace, name)
 }
 
-func (e *estate) ingress(name string) *scenario.Object {
+func (e *everyKind) ingress(name string) *scenario.Object {
 	return e.Object("networking.k8s.io/v1", "Ingress", e.Namespace, name)
 }
 
-func (e *estate) custom(kind, name string) *scenario.Object {
+func (e *everyKind) custom(kind, name string) *scenario.Object {
 	return e.Object(api.GroupVersion.String(), kind, "", name)
 }
