@@ -106,7 +106,7 @@ func (s *snapshot) recordAddresses(record *corev1.Service) []netip.Addr {
 	})
 }
 
-// checkClaims lists the objects that claim a name in vain. It says nothing if there is only one claim.
+// checkClaims lists the objects that ask for a name which an older object has. It reports nothing if only one asks.
 func (s *snapshot) checkClaims(name string) finding {
 	var holders []string
 	for _, claim := range s.claims(name) {
