@@ -99,7 +99,7 @@ func newLab(t *testing.T, s step) *lab {
 			l.timeline.note("the stand-in node's last error: %v", err)
 		}
 	})
-	// Getting here is most of a run's cost, which batches of events cut.
+	// This setup is most of a run's cost. Delivering events in batches makes it cheaper.
 	client := l.server.Connect()
 	client.Batch(time.Second)
 	l.startOperator(client)
@@ -176,8 +176,8 @@ func (l *lab) settle() {
 	const look = 5 * time.Second
 	began, busy, seen := time.Now(), time.Now(), -1
 	for time.Since(busy) < quiet {
-		if time.Since(began) > patience {
-			l.t.Fatalf("convergence: the operator is still making calls after %s", patience)
+		if time.Since(began) > convergeTimeout {
+			l.t.Fatalf("convergence: the operator is still making calls after %s", convergeTimeout)
 		}
 		time.Sleep(look)
 		l.mu.Lock()

@@ -17,8 +17,8 @@ import (
 	"github.com/tailbridge/tailbridge/lab/internal/memapi"
 )
 
-// patience is how long the system has to converge. It ends before the operator's periodic checks begin.
-const patience = 15 * time.Minute
+// convergeTimeout is how long the system has to converge. It ends before the operator's periodic checks begin.
+const convergeTimeout = 15 * time.Minute
 
 // A recording is a run without faults.
 type recording struct {
@@ -80,7 +80,7 @@ func (l *lab) protect() *continuity.Checker {
 	return checker
 }
 
-// record runs a step without faults. It must leave what a cluster has whose subject was made that way at once.
+// record runs a step without faults. The result must match a cluster in which the subject was created in its final form.
 func record(t *testing.T, s step) (r recording) {
 	var fresh state
 	synctest.Test(t, func(t *testing.T) {
@@ -163,13 +163,13 @@ func newcomerLike(neighbour object) object {
 
 // converge waits for the lab to reach the state in which the run without faults ended.
 func (l *lab) converge(want state) {
-	for began := time.Now(); ; time.Sleep(patience / 5) {
+	for began := time.Now(); ; time.Sleep(convergeTimeout / 5) {
 		l.settle()
 		differences := l.state().differences(want)
 		if len(differences) == 0 {
 			return
 		}
-		if time.Since(began) > patience {
+		if time.Since(began) > convergeTimeout {
 			const most = 25
 			l.t.Errorf("convergence: %d fields differ from the run without faults:\n%s", len(differences), strings.Join(differences[:min(most, len(differences))], "\n"))
 			return
@@ -177,7 +177,7 @@ func (l *lab) converge(want state) {
 	}
 }
 
-// mustWork stops a run unless each of the objects but a plain Service reports that it is ready.
+// mustWork stops a run unless every object, except a plain Service, reports that it is ready.
 func (l *lab) mustWork(objects []object) {
 	for _, live := range l.server.Objects() {
 		if !slices.ContainsFunc(objects, func(o object) bool {

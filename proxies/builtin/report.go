@@ -14,9 +14,9 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// keysFor returns what Tailscale's image would report, and the report of our own.
-func (p *proxy) keysFor(config settings, now *sites, egress map[string]*egressservices.ServiceStatus, report proxyconfig.Report) keys {
-	out := deviceKeys(p.status)
+// stateData returns the keys that Tailscale's image would write to the state Secret, and our own report.
+func (p *proxy) stateData(config settings, current *sites, egress map[string]*egressservices.ServiceStatus, report proxyconfig.Report) secretData {
+	out := deviceData(p.status)
 	out[proxyconfig.ReportKey] = encode(report)
 	var podIPv4, podIPv6 string
 	for _, address := range p.options.PodIPs {
@@ -34,7 +34,7 @@ func (p *proxy) keysFor(config settings, now *sites, egress map[string]*egressse
 		}
 	case proxyconfig.IngressGroup:
 		forwarded := maps.Clone(config.forwarded)
-		maps.DeleteFunc(forwarded, func(service string, _ ingressservices.Config) bool { return now.byName[service].Forward == nil })
+		maps.DeleteFunc(forwarded, func(service string, _ ingressservices.Config) bool { return current.byName[service].Forward == nil })
 		out[ingressservices.IngressConfigKey] = encode(ingressservices.Status{Configs: forwarded, PodIPv4: podIPv4, PodIPv6: podIPv6})
 	default:
 	}
@@ -46,18 +46,19 @@ func (p *proxy) keysFor(config settings, now *sites, egress map[string]*egressse
 	return out
 }
 
-// deviceKeys leaves those of the device as they are while the node has no network map.
-func deviceKeys(status *ipnstate.Status) keys {
+// deviceData returns nothing while the node has no network map, so that the stored values stay as they are.
+func deviceData(status *ipnstate.Status) secretData {
 	if status.Self.ID == "" {
-		return keys{}
+		return secretData{}
 	}
-	return keys{
+	return secretData{
 		kubetypes.KeyDeviceID: []byte(status.Self.ID), kubetypes.KeyDeviceFQDN: []byte(status.Self.DNSName),
 		kubetypes.KeyDeviceIPs: encode(status.TailscaleIPs), kubetypes.KeyReissueAuthkey: nil,
 	}
 }
 
-// encodeEgress is the egressservices.Status of one file's entries, with its ports in a stable order, so that an unchanged one costs no write.
+// encodeEgress encodes the egressservices.Status of the given entries. It sorts the ports, so that an unchanged status causes no
+// write.
 func encodeEgress(podIPv4, podIPv6 string, entries egressservices.Configs, services map[string]*egressservices.ServiceStatus) []byte {
 	type service struct {
 		*egressservices.ServiceStatus

@@ -24,16 +24,17 @@ import (
 
 const writeTimeout = 30 * time.Second
 
-// keys are some of the state Secret's. A nil value removes one.
-type keys map[string][]byte
+// secretData is a patch for the state Secret. A nil value removes its key.
+type secretData map[string][]byte
 
-// state writes what the operator reads in a proxy's state Secret. The identity beside it is written by Tailscale's own store.
+// state writes the keys that the operator reads from a proxy's state Secret. Tailscale's kubestore writes the device's identity to
+// the same Secret.
 type state struct {
 	secrets corev1.SecretInterface
 	options Options
 	log     *slog.Logger
 
-	latest  atomic.Pointer[keys]
+	latest  atomic.Pointer[secretData]
 	changed chan struct{}
 	// reported says that a report has been stored.
 	reported atomic.Bool
@@ -44,8 +45,8 @@ func newState(secrets corev1.SecretInterface, options Options, log *slog.Logger)
 }
 
 // write returns the key of the stored profile, which is empty if the device has never logged in.
-func (s *state) write(ctx context.Context, data keys) (profile string, err error) {
-	patch, err := json.Marshal(map[string]keys{"data": data})
+func (s *state) write(ctx context.Context, data secretData) (profile string, err error) {
+	patch, err := json.Marshal(map[string]secretData{"data": data})
 	if err != nil {
 		return "", err
 	}
@@ -58,22 +59,22 @@ func (s *state) write(ctx context.Context, data keys) (profile string, err error
 	return string(secret.Data[string(ipn.CurrentProfileStateKey)]), nil
 }
 
-// begin claims the Secret for this Pod, and removes what an earlier process had applied.
-func (s *state) begin(ctx context.Context) (profile string, err error) {
-	return s.write(ctx, keys{
+// initialize records this Pod in the Secret, and removes what an earlier process had reported.
+func (s *state) initialize(ctx context.Context) (profile string, err error) {
+	return s.write(ctx, secretData{
 		kubetypes.KeyPodUID: []byte(s.options.PodUID), kubetypes.KeyCapVer: fmt.Append(nil, tailcfg.CurrentCapabilityVersion),
 		kubetypes.KeyHTTPSEndpoint: nil, egressservices.KeyEgressServices: nil, ingressservices.IngressConfigKey: nil, proxyconfig.ReportKey: nil, proxyconfig.MoreEgressKey: nil,
 	})
 }
 
-// askForKey names the auth key that has failed, which is empty if there was none.
-func (s *state) askForKey(ctx context.Context, failed string) (profile string, err error) {
-	return s.write(ctx, keys{kubetypes.KeyReissueAuthkey: append([]byte{}, failed...)})
+// requestAuthKey asks the operator for a new auth key. failed is the key that did not work, or empty if there was none.
+func (s *state) requestAuthKey(ctx context.Context, failed string) (profile string, err error) {
+	return s.write(ctx, secretData{kubetypes.KeyReissueAuthkey: append([]byte{}, failed...)})
 }
 
-// forgetDevice erases an identity whose device the operator has found to be gone.
-func (s *state) forgetDevice(ctx context.Context, profile string) error {
-	erased := keys{
+// eraseIdentity removes the identity of a device that the operator has found to be deleted.
+func (s *state) eraseIdentity(ctx context.Context, profile string) error {
+	erased := secretData{
 		kubetypes.KeyReissueAuthkey: nil, kubetypes.KeyDeviceID: nil, kubetypes.KeyDeviceFQDN: nil, kubetypes.KeyDeviceIPs: nil,
 		string(ipn.MachineKeyStateKey): nil, string(ipn.CurrentProfileStateKey): nil, string(ipn.KnownProfilesStateKey): nil,
 	}
@@ -85,35 +86,35 @@ func (s *state) forgetDevice(ctx context.Context, profile string) error {
 }
 
 // report never waits, so that an API server that is down delays no traffic.
-func (s *state) report(data keys) {
+func (s *state) report(data secretData) {
 	s.latest.Store(&data)
 	notify(s.changed)
 }
 
-func (s *state) keepReporting(ctx context.Context) {
-	written := keys{}
+func (s *state) runReporter(ctx context.Context) {
+	written := secretData{}
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.changed:
 		}
-		news := maps.Clone(*s.latest.Load())
-		maps.DeleteFunc(news, func(key string, value []byte) bool {
+		changes := maps.Clone(*s.latest.Load())
+		maps.DeleteFunc(changes, func(key string, value []byte) bool {
 			before, known := written[key]
 			return known && reflect.DeepEqual(before, value)
 		})
-		if len(news) == 0 {
+		if len(changes) == 0 {
 			continue
 		}
-		// A write that fails may have been made all the same.
-		maps.DeleteFunc(written, func(key string, _ []byte) bool { _, replaced := news[key]; return replaced })
-		if _, err := s.write(ctx, news); err != nil {
-			s.log.Warn("Cannot report to the operator", "err", err)
+		// A write that returns an error may still have been applied.
+		maps.DeleteFunc(written, func(key string, _ []byte) bool { _, replaced := changes[key]; return replaced })
+		if _, err := s.write(ctx, changes); err != nil {
+			s.log.Warn("cannot report to the operator", "error", err)
 			time.AfterFunc(2*time.Second, func() { notify(s.changed) })
 			continue
 		}
-		maps.Copy(written, news)
+		maps.Copy(written, changes)
 		s.reported.Store(true)
 	}
 }

@@ -1,4 +1,5 @@
-// Package web serves route tables. It names the callers of HTTP routes to the backends, and passes the connections of other routes on.
+// Package web serves route tables. It forwards HTTP requests with the caller's identity in headers, and relays the connections of
+// TCP, TLS and UDP routes.
 package web
 
 import (
@@ -35,15 +36,15 @@ const (
 // Origin is the network that a caller comes from.
 type Origin int
 
-// The origins. Only a caller from the tailnet has an identity.
+// These are the origins. Only a caller from the tailnet has an identity.
 const (
 	Tailnet Origin = iota
 	Funnel
 	Cluster
 )
 
-// An Arrival is who has connected, and to what.
-type Arrival struct {
+// ConnInfo describes the source and the destination of a connection or a UDP flow.
+type ConnInfo struct {
 	Caller netip.AddrPort
 	Origin Origin
 	// Service is empty for the device itself.
@@ -52,34 +53,34 @@ type Arrival struct {
 	UDP     bool
 }
 
-// Surroundings are what a Server asks of the rest of the proxy.
-type Surroundings struct {
-	// Site returns what a Tailscale Service, or for "" the device, serves now. It may be nil.
+// Dependencies are what a Server needs from the rest of the proxy.
+type Dependencies struct {
+	// Site returns what a Tailscale Service serves now, or nil. The name "" means the device.
 	Site func(service string) *Site
-	// WhoIs has the caller's grants towards that Tailscale Service or device.
+	// WhoIs returns the caller's identity, with its grants for that Tailscale Service or for the device.
 	WhoIs func(ctx context.Context, address, service string) (*apitype.WhoIsResponse, error)
-	// Join copies between a backend and a connection that was given to Serve, which is read and written through via.
+	// Join copies between a backend and a connection that was passed to Serve. It reads and writes that connection through via.
 	Join        func(served, via, backend net.Conn)
 	Certificate func(ctx context.Context, name string) (*tls.Certificate, error)
-	Dial        func(ctx context.Context, network, address string) (net.Conn, error)
+	Dial        dialFunc
 	DialFailed  func(error)
 }
 
 // A Server serves the connections that it is handed.
 type Server struct {
-	Surroundings
+	Dependencies
 	tracer     trace.Tracer
 	http       *http.Server
 	tls        *tls.Config
 	accepted   chan net.Conn
 	transports *transportSet
-	// mirroring has an element for each copy of a request that is under way.
+	// mirroring is a semaphore that limits the mirrored requests in flight.
 	mirroring chan struct{}
 }
 
 // New starts a server, which runs until the process ends.
-func New(telemetry *metrics.Telemetry, around Surroundings) *Server {
-	s := &Server{Surroundings: around, tracer: telemetry.Tracer, accepted: make(chan net.Conn), transports: newTransportSet(around.Dial), mirroring: make(chan struct{}, maxMirrored)}
+func New(telemetry *metrics.Telemetry, deps Dependencies) *Server {
+	s := &Server{Dependencies: deps, tracer: telemetry.Tracer, accepted: make(chan net.Conn), transports: newTransportSet(deps.Dial), mirroring: make(chan struct{}, maxMirrored)}
 	requests := promauto.With(telemetry.Registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "tailbridge_proxy_http_requests_total", Help: "HTTP requests that a built-in proxy has answered, by status code.",
 	}, []string{"code"})
@@ -98,28 +99,28 @@ func New(telemetry *metrics.Telemetry, around Surroundings) *Server {
 	s.http.Protocols.SetHTTP1(true)
 	s.http.Protocols.SetHTTP2(true)
 	s.http.Protocols.SetUnencryptedHTTP2(true)
-	go s.http.Serve(handedOver(s.accepted)) //nolint:errcheck // its listener never fails
+	go s.http.Serve(channelListener(s.accepted)) //nolint:errcheck // its listener never fails
 	return s
 }
 
 // Serve takes over a TCP connection.
-func (s *Server) Serve(accepted net.Conn, arrival Arrival) {
-	conn, site := &connection{Conn: accepted, Arrival: arrival}, s.Site(arrival.Service)
-	sharing := site.listenersFor(arrival)
-	if sharing == nil {
+func (s *Server) Serve(accepted net.Conn, info ConnInfo) {
+	conn, site := &connection{Conn: accepted, ConnInfo: info}, s.Site(info.Service)
+	portListeners := site.listenersFor(info)
+	if portListeners == nil {
 		conn.Close()
 		return
 	}
-	l, name := sharing[0], ""
-	if l.TLS && slices.ContainsFunc(sharing, func(one *listener) bool { return one.Protocol == proxyconfig.TCP }) {
+	l, name := portListeners[0], ""
+	if l.TLS && slices.ContainsFunc(portListeners, func(one *listener) bool { return one.Protocol == proxyconfig.TCP }) {
 		name = conn.peekServerName()
-		l = listenerFor(sharing, name)
+		l = listenerFor(portListeners, name)
 	}
 	switch {
 	case l == nil:
 		conn.Close()
 	case l.Protocol == proxyconfig.TCP:
-		s.passOn(conn, site, l, name)
+		s.serveStream(conn, site, l, name)
 	case l.TLS:
 		s.accepted <- tls.Server(conn, s.tls)
 	default:
@@ -136,19 +137,19 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	ctx, span := s.tracer.Start(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header)), "request", trace.WithSpanKind(trace.SpanKindServer))
 	defer span.End()
 	site, host := s.Site(conn.Service), hostOf(r.Host)
-	sharing := site.listenersFor(conn.Arrival)
-	if conn.Origin == Funnel && sharing != nil {
+	portListeners := site.listenersFor(conn.ConnInfo)
+	if conn.Origin == Funnel && portListeners != nil {
 		host = site.Name // own domains are not open to the internet
 	}
-	switch l := listenerFor(sharing, host); {
-	case l == nil || !l.TLS && conn.Service == "" && !site.anyHost && !site.isOwnName(host) && !l.lists(site, host):
-		// Without the test of the name, a web page could point a name of its own at the device, and read it as its visitor.
+	switch l := listenerFor(portListeners, host); {
+	case l == nil || !l.TLS && conn.Service == "" && !site.anyHost && !site.isTailnetName(host) && !l.hasRouteFor(site, host):
+		// The check of the host name prevents DNS rebinding, by which a web page could read the device with its visitor's identity.
 		http.NotFound(w, r)
-	case l.Protocol != proxyconfig.HTTP || !l.fits(r.TLS, sharing):
+	case l.Protocol != proxyconfig.HTTP || !l.matchesHandshake(r.TLS, portListeners):
 		w.Header().Set("Connection", "close")
 		http.Error(w, "this connection was made for another host; make a new one", http.StatusMisdirectedRequest)
 	case l.Redirect:
-		if site.isOwnName(host) || !l.lists(site, host) {
+		if site.isTailnetName(host) || !l.hasRouteFor(site, host) {
 			host = site.Name
 		}
 		http.Redirect(w, r, "https://"+host+r.URL.RequestURI(), http.StatusMovedPermanently)
@@ -166,11 +167,11 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 			r = r.WithContext(ctx)
 			propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(r.Header))
 		}
-		s.answer(w, r, exchange{conn: conn, table: site.Table, route: route, host: host})
+		s.serveRoute(w, r, exchange{conn: conn, table: site.Table, route: route, host: host})
 	}
 }
 
-// hostOf returns the name in a Host header or in SNI. One that is too long for DNS is none.
+// hostOf returns the canonical name in a Host header or in SNI, or "" if that is too long for DNS.
 func hostOf(header string) string {
 	if host := strings.TrimSuffix(strings.ToLower((&url.URL{Host: header}).Hostname()), "."); len(host) <= 253 {
 		return host
@@ -178,9 +179,9 @@ func hostOf(header string) string {
 	return ""
 }
 
-// handedOver is a listener whose connections were accepted elsewhere.
-type handedOver chan net.Conn
+// channelListener is a listener whose connections were accepted elsewhere.
+type channelListener chan net.Conn
 
-func (h handedOver) Accept() (net.Conn, error) { return <-h, nil }
-func (handedOver) Close() error                { return nil }
-func (handedOver) Addr() net.Addr              { return &net.TCPAddr{} }
+func (h channelListener) Accept() (net.Conn, error) { return <-h, nil }
+func (channelListener) Close() error                { return nil }
+func (channelListener) Addr() net.Addr              { return &net.TCPAddr{} }

@@ -13,7 +13,7 @@ import (
 
 // A Table is a route table, indexed so that the cost of a request does not grow with the number of routes.
 type Table struct {
-	// ports has the listeners of each, the most specific host name first.
+	// ports has the listeners of each port, with the most specific host name first.
 	ports      map[port][]*listener
 	anyHost    bool
 	backendTLS map[string]*backendTLS
@@ -28,16 +28,16 @@ type listener struct {
 	proxyconfig.Listener
 	certificates []*tls.Certificate
 	clientCAs    *x509.CertPool
-	// hosts is keyed as Route.On is, but a wildcard has no "*".
+	// hosts is keyed by the host names in Route.On. A wildcard's key lacks the "*".
 	hosts map[string]*paths
 }
 
-// A Site is a Table as one name in the tailnet serves it.
+// A Site is a Table as one device or Tailscale Service serves it.
 type Site struct {
 	*Table
 	Name string
-	// Certified says that the tailnet's certificate for Name is issued.
-	Certified bool
+	// HasTailnetCertificate is true if the proxy requests the tailnet's certificate for Name.
+	HasTailnetCertificate bool
 	// Funnel and OnPod are as in proxyconfig.Web.
 	Funnel, OnPod bool
 }
@@ -66,8 +66,8 @@ func NewTable(web *proxyconfig.Web, pairs proxyconfig.KeyPairs) (*Table, error) 
 		}
 		listeners[i], t.ports[at] = l, append(t.ports[at], l)
 	}
-	for _, sharing := range t.ports {
-		slices.SortStableFunc(sharing, func(a, b *listener) int { return cmp.Compare(specificity(b.Host), specificity(a.Host)) })
+	for _, portListeners := range t.ports {
+		slices.SortStableFunc(portListeners, func(a, b *listener) int { return cmp.Compare(specificity(b.Host), specificity(a.Host)) })
 	}
 	for i := range web.Routes {
 		r, err := newRoute(&web.Routes[i])
@@ -86,7 +86,7 @@ func NewTable(web *proxyconfig.Web, pairs proxyconfig.KeyPairs) (*Table, error) 
 	return t, nil
 }
 
-// poolOf is nil without a text.
+// poolOf returns nil for an empty string.
 func poolOf(pem string) *x509.CertPool {
 	if pem == "" {
 		return nil
@@ -114,30 +114,30 @@ func (l *listener) add(host string, r *route) {
 
 // Listeners returns one listener of each port.
 func (t *Table) Listeners() (all []proxyconfig.Listener) {
-	for _, sharing := range t.ports {
-		all = append(all, sharing[0].Listener)
+	for _, portListeners := range t.ports {
+		all = append(all, portListeners[0].Listener)
 	}
 	return all
 }
 
-// listenersFor returns those of a site, which may be nil, that an arrival may use.
-func (s *Site) listenersFor(arrival Arrival) []*listener {
+// listenersFor returns the listeners that a connection may use. The site may be nil.
+func (s *Site) listenersFor(info ConnInfo) []*listener {
 	if s == nil {
 		return nil
 	}
-	sharing := s.ports[port{arrival.Port, arrival.UDP}]
-	if len(sharing) == 0 || arrival.Origin == Funnel && !s.Funnel || arrival.Origin == Cluster && !s.OnPod && sharing[0].PodPort == 0 {
+	portListeners := s.ports[port{info.Port, info.UDP}]
+	if len(portListeners) == 0 || info.Origin == Funnel && !s.Funnel || info.Origin == Cluster && !s.OnPod && portListeners[0].PodPort == 0 {
 		return nil
 	}
-	return sharing
+	return portListeners
 }
 
-// Serves reports whether a site, which may be nil, has a listener for an arrival.
-func (s *Site) Serves(arrival Arrival) bool { return s.listenersFor(arrival) != nil }
+// Serves reports whether a site, which may be nil, has a listener for a connection.
+func (s *Site) Serves(info ConnInfo) bool { return s.listenersFor(info) != nil }
 
-// listenerFor returns nil if none has the host name.
-func listenerFor(sharing []*listener, host string) *listener {
-	for _, l := range sharing {
+// listenerFor returns the first listener that matches a host name, or nil.
+func listenerFor(portListeners []*listener, host string) *listener {
+	for _, l := range portListeners {
 		if proxyconfig.HostMatches(l.Host, host) {
 			return l
 		}
@@ -145,8 +145,8 @@ func listenerFor(sharing []*listener, host string) *listener {
 	return nil
 }
 
-// isOwnName reports whether a host name is the site's, or the first label of that.
-func (s *Site) isOwnName(host string) bool {
+// isTailnetName reports whether a host name is the site's MagicDNS name, or that name's first label.
+func (s *Site) isTailnetName(host string) bool {
 	label, _, _ := strings.Cut(s.Name, ".")
 	return host == s.Name || host == label
 }
