@@ -79,7 +79,7 @@ func (q *priorityQueue) Pop() api.Ref {
 		if at, queued := q.waiting[ref]; queued {
 			delete(q.waiting, ref)
 			q.popped[ref] = at.since
-			return key
+			return ref
 		}
 	}
 }

@@ -80,7 +80,7 @@ func (r *Release) imageSpec(ctx context.Context, arch string) (image.Spec, error
 	spec := image.Tailbridge(binary)
 	spec.Arch, spec.Compress = arch, true
 	if extras := r.ImageExtras; extras != nil {
-		spec.Files, spec.Env = append(spec.Files, extras.Files...), extras.Env
+		spec.Files, spec.Env, spec.Compress = append(spec.Files, extras.Files...), extras.Env, extras.Compress
 	}
 	spec.Labels = map[string]string{"org.opencontainers.image.version": r.version, "org.opencontainers.image.licenses": license}
 	return spec, err

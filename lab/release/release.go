@@ -21,7 +21,8 @@ const license = "BSD-3-Clause"
 
 // A Release writes the files of one version into a directory.
 type Release struct {
-	// ImageExtras, if set, has files and variables to add to the image. The lab adds its certificate authority.
+	// ImageExtras, if set, has files and variables to add to the image, and says whether to compress it. The lab adds its
+	// certificate authority, and saves the time of compressing.
 	ImageExtras *image.Spec
 
 	root, dir  string
