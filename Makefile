@@ -102,7 +102,7 @@ can-run-lab:
 	  exit 1; } >&2
 
 # GOGC and QUICK_FLAGS speed up the compiler, as in lab/tools/golang.go.
-QUICK_FLAGS = $(if $(filter true,$(TAILBRIDGE_QUICK_BUILD)),-gcflags='all=-N -l -dwarf=false')
+QUICK_FLAGS = $(if $(filter 1 t T true True TRUE,$(TAILBRIDGE_QUICK_BUILD)),-gcflags='all=-N -l -dwarf=false')
 bin/lab: can-run-lab
 	@echo "Building the lab (minutes the first time, then seconds)"
 	@(s=0; while sleep 1 && kill -0 $$$$ 2>/dev/null; do \
