@@ -111,6 +111,10 @@ func (c *serveCommand) Run(ctx context.Context, cluster clusterFlags) error {
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(1)
 	}
+	// Most of its heap is caches, and Go's default would let the heap grow to twice their size.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 	config, err := cluster.config()
 	if err != nil {
 		return err

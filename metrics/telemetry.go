@@ -114,7 +114,7 @@ func (t *Telemetry) serve(address string) error {
 	t.Log.Info("Serving metrics and health", "address", listener.Addr().String())
 	go func() {
 		if err := t.server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			t.Log.Error("The metrics server stopped", "err", err)
+			t.Log.Error("The metrics server stopped", "error", err)
 		}
 	}()
 	return nil

@@ -39,7 +39,7 @@ func (t *Telemetry) startTracing(ctx context.Context, mode, version string) erro
 	}
 	warnings := rate.Sometimes{Interval: time.Minute}
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
-		warnings.Do(func() { t.Log.Warn("Traces are not reaching the collector", "err", err) })
+		warnings.Do(func() { t.Log.Warn("Traces are not reaching the collector", "error", err) })
 	}))
 	provider := sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter), sdktrace.WithResource(service))
 	otel.SetTracerProvider(provider)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/yaml"
@@ -119,6 +120,10 @@ func (r *Release) binary(ctx context.Context, platform Platform) (string, error)
 	path := filepath.Join(r.root, "bin", platform.OS+"_"+platform.Arch, "tailbridge")
 	return path, tools.Step("building tailbridge for "+platform.String(), func() error {
 		cmd := tools.Go(ctx, "build", "-ldflags=-s -w -X main.version="+r.version, "-o", path, ".")
+		if r.ImageExtras == nil {
+			// Only the lab's image may be unoptimized, as TAILBRIDGE_QUICK_BUILD asks. A flag overrides GOFLAGS.
+			cmd.Args = slices.Insert(cmd.Args, 2, "-gcflags=all=")
+		}
 		cmd.Dir, cmd.Env = r.root, append(cmd.Env, "GOOS="+platform.OS, "GOARCH="+platform.Arch)
 		_, err := process.Output(cmd)
 		return err

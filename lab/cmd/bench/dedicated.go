@@ -90,7 +90,7 @@ func (p *pendingProxies) fill(ctx context.Context, n int, compared bool) error {
 		}
 		p.record(measure{fmt.Sprintf("%d dedicated egress Services: %s", n, what), unit, goal}, value)
 	}
-	record("until all objects exist", "s", target{ofTheirs: 0.5}, took.Seconds())
+	record("until all have StatefulSets", "s", target{ofTheirs: 0.5}, took.Seconds())
 	record("CPU", "s", target{ofTheirs: 0.5}, after.cpuSeconds-before.cpuSeconds)
 	record("peak memory of the larger replica", "MiB", target{ofTheirs: 0.7}, after.largestPeakMiB)
 	record("peak memory of all replicas together", "MiB", target{}, after.peakMiB)
@@ -153,7 +153,7 @@ func (p *pendingProxies) interrupt(ctx context.Context, signal syscall.Signal, n
 	if err = errors.Join(err, group.Wait()); err != nil {
 		return err
 	}
-	p.record(measure{fmt.Sprintf("%s to a replica: until %d new Services have their objects", name, servicesAfterSignal), "s", target{}}, served.Seconds())
+	p.record(measure{fmt.Sprintf("%s to a replica: until %d new Services have StatefulSets", name, servicesAfterSignal), "s", target{}}, served.Seconds())
 	if held != nil {
 		p.record(measure{name + " to a replica: until its shards are held again", "s", target{atMost: &limit}}, moved.Seconds())
 	}
