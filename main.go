@@ -70,11 +70,13 @@ func (f clusterFlags) contextNamespace() string {
 
 func (f clusterFlags) config() (*rest.Config, error) {
 	config, err := f.loader().ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
+	switch files := os.Getenv(clientcmd.RecommendedConfigPathEnvVar); {
+	case clientcmd.IsEmptyConfig(err) && f.Kubeconfig == "" && files != "":
+		return nil, fmt.Errorf("no cluster: KUBECONFIG is %q, which does not exist or selects no cluster", files)
+	case clientcmd.IsEmptyConfig(err):
 		return nil, errors.New("no cluster: give --kubeconfig, set KUBECONFIG, or run in a Pod")
-	}
-	if err != nil {
-		return nil, err
+	case err != nil:
+		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
 	config.UserAgent = "tailbridge/" + currentVersion()
 	return config, nil
@@ -136,13 +138,18 @@ type statusCommand struct{ status.Command }
 
 // Run takes -n as kubectl does, for the namespace to show. The flag's default and variable are the operator's namespace, so they do not count.
 func (c statusCommand) Run(ctx context.Context, cluster clusterFlags, line *kong.Context) error {
-	if slices.ContainsFunc(line.Path, func(given *kong.Path) bool { return given.Flag != nil && given.Flag.Name == "namespace" }) {
+	if hasFlag(line, "namespace") {
 		if c.Namespace = cluster.namespace(); c.Namespace == "" {
 			return errors.New("--namespace is empty; leave it out to show every namespace")
 		}
 	}
 	c.ContextNamespace = cluster.contextNamespace()
 	return c.Command.Run(ctx, os.Stdout, os.Stderr, cluster.config)
+}
+
+// hasFlag reports whether a flag was typed on the command line.
+func hasFlag(line *kong.Context, name string) bool {
+	return slices.ContainsFunc(line.Path, func(given *kong.Path) bool { return given.Flag != nil && given.Flag.Name == name })
 }
 
 // printHelp describes -n as status takes it, if that is the command.
@@ -156,11 +163,17 @@ func printHelp(options kong.HelpOptions, line *kong.Context) error {
 	return kong.DefaultHelpPrinter(options, line)
 }
 
-type doctorCommand struct{ doctor.Command }
+type doctorCommand struct {
+	doctor.Command
+	OperatorNamespace string `placeholder:"NAME" help:"The operator's namespace, as for status. It takes the place of --namespace."`
+}
 
-func (c doctorCommand) Run(ctx context.Context, cluster clusterFlags) error {
+func (c doctorCommand) Run(ctx context.Context, cluster clusterFlags, line *kong.Context) error {
+	if c.Bundle == "" && hasFlag(line, "bundle") {
+		return errors.New("--bundle is empty; give the name of a file, such as bundle.tar.gz")
+	}
 	c.ContextNamespace = cluster.contextNamespace()
-	return c.Command.Run(ctx, os.Stdout, cluster.config, cluster.namespace())
+	return c.Command.Run(ctx, os.Stdout, cluster.config, cmp.Or(api.CanonicalName(c.OperatorNamespace), cluster.namespace()))
 }
 
 type cleanupCommand struct {
@@ -185,6 +198,18 @@ func currentVersion() string {
 	return cmp.Or(version, "devel")
 }
 
+// splitShortFlags turns -o=json into -o json, because kubectl accepts both and the parser only the second.
+func splitShortFlags(args []string) (split []string) {
+	for _, arg := range args {
+		if flag, value, found := strings.Cut(arg, "="); found && (flag == "-n" || flag == "-o") {
+			split = append(split, flag, value)
+		} else {
+			split = append(split, arg)
+		}
+	}
+	return split
+}
+
 func main() {
 	// An empty variable counts as unset, as it does for Tailscale's operator.
 	for _, variable := range os.Environ() {
@@ -205,7 +230,7 @@ func main() {
 		parser.FatalIfErrorf(err)
 		return
 	}
-	command, err := parser.Parse(os.Args[1:])
+	command, err := parser.Parse(splitShortFlags(os.Args[1:]))
 	parser.FatalIfErrorf(err)
 	parser.FatalIfErrorf(command.Run(line.Cluster))
 }

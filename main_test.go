@@ -40,6 +40,11 @@ func TestMistakesAreNamedBeforeAnyCall(t *testing.T) {
 		{args: "-n shop status -A", want: "cannot be used together"},
 		{args: "status -A", env: "OPERATOR_NAMESPACE=ts", want: "no cluster"}, // the variable selects no objects
 		{args: "status --namespace=", want: "--namespace is empty"},
+		{args: "status -o=json -n=shop -A", want: "cannot be used together"},
+		{args: "status", env: "KUBECONFIG=/no/such/file", want: `KUBECONFIG is "/no/such/file"`},
+		{args: "doctor --bundle shop/wiki", want: "must end in .tar.gz"},
+		{args: "doctor --bundle=", want: "--bundle is empty"},
+		{args: "doctor --operator-namespace=ts", want: "no cluster"},
 		{args: "status shop/wiki", want: "give its namespace with -n"},
 		{args: "status --wait --timeout=-1s", want: "is negative"},
 		{args: "doctor wiki.example.ts.net:ssh", want: "a port from 1 to 65535"},

@@ -145,7 +145,19 @@ func TestABundleIsWrittenWithoutACluster(t *testing.T) {
 	if err := (doctor.Command{Bundle: path, Timeout: timeout}).Run(t.Context(), io.Discard, noCluster, "tailscale"); err == nil || !strings.Contains(unpack(t, path)["findings.json"], "no cluster") {
 		t.Errorf("got %v and %v", err, unpack(t, path))
 	}
-	if err := (doctor.Command{Bundle: filepath.Join(path, "below-a-file"), Timeout: timeout}).Run(t.Context(), io.Discard, noCluster, "tailscale"); err == nil || !strings.Contains(err.Error(), "--bundle") {
+	if err := (doctor.Command{Bundle: filepath.Join(path, "below-a-file.tgz"), Timeout: timeout}).Run(t.Context(), io.Discard, noCluster, "tailscale"); err == nil || !strings.Contains(err.Error(), "--bundle") {
 		t.Errorf("got %v, want an error about --bundle", err)
+	}
+}
+
+func TestAReplacedBundleIsPrivateAndAnnounced(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "bundle.tar.gz")
+	if err := os.WriteFile(path, nil, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	var out strings.Builder
+	_ = doctor.Command{Bundle: path, Timeout: timeout}.Run(t.Context(), &out, func() (*rest.Config, error) { return nil, errors.New("no cluster") }, "tailscale")
+	if info, err := os.Stat(path); err != nil || info.Mode().Perm() != 0o600 || !strings.Contains(out.String(), "Wrote the bundle to "+path) {
+		t.Errorf("got %v, %v and:\n%s", info, err, &out)
 	}
 }

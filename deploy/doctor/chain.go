@@ -64,6 +64,10 @@ func (s *snapshot) chain(p *inventory.Parent) (findings []finding) {
 	if !s.seesOperators() {
 		skipped = append(skipped, "operators")
 	} else if operators := s.checkOperators(); operators.Status != statusOK {
+		// With neither an operator nor a proxy there, the namespace is probably the wrong one.
+		if !s.HasOperator() && s.Upstream() == nil && len(inventory.ChildrenOf(s.Snapshot, s.Pods, p.Workload())) == 0 {
+			return append(s.checkAccess(nil), operators)
+		}
 		operators.Status = statusWarning
 		findings = append(findings, operators)
 	}

@@ -208,29 +208,29 @@ func TestOverview(t *testing.T) {
 		"no DNSConfig":             {func(s *snapshot) { s.DNSConfigs = nil }, "nameserver:warning", "no DNSConfig"},
 		"a deletion hangs":         {deletedFor(time.Hour), "deletion:fault", "Service shop/ledger was deleted at"},
 		"an empty tailnet":         {func(s *snapshot) { s.tailnet.devices = nil }, "credentials:warning", "lists no device"},
-		"an old-style Ingress":     {func(s *snapshot) { s.Ingresses = oldStyle }, "proxies:fault", "spec.ingressClassName"},
-		"an unready Connector":     {func(s *snapshot) { s.Connectors = connector }, "proxies:fault", "Connector office: no routes"},
+		"an old-style Ingress":     {func(s *snapshot) { s.Ingresses = oldStyle }, "proxies:warning proxies:fault", "spec.ingressClassName"},
+		"an unready Connector":     {func(s *snapshot) { s.Connectors = connector }, "proxies:warning proxies:fault", "Connector office: no routes"},
 		"unclaimed state":          {func(s *snapshot) { s.ConfigMaps = report }, "unclaimed:warning", "svc:wiki of ProxyGroup inbound: no parent has claimed it since 2026-01-01T00:00:00Z"},
 		"a proxy without a parent": {func(s *snapshot) { s.Secrets = append(s.Secrets, identity...); s.Services = s.Services[1:] }, "unclaimed:warning", "cleanup --namespace ts --unclaimed --remove"},
 		"a proxy with its parent":  {func(s *snapshot) { s.Secrets = append(s.Secrets, identity...) }, "", ""},
-		"a stopped Service":        {forbidden(api.ReasonStopped), "policy:fault", "Service shop/ledger is stopped"},
+		"a stopped Service":        {forbidden(api.ReasonStopped), "proxies:warning policy:fault", "Service shop/ledger is stopped"},
 		"an unready Recorder": {func(s *snapshot) {
 			s.Recorders = decode[api.Recorder](`{metadata: {name: tapes}, ` + unready("Recorder", "spec.replicas is 0") + `}`)
-		}, "proxies:fault", "Recorder tapes: spec.replicas is 0 Raise its spec.replicas"},
+		}, "proxies:warning proxies:fault", "Recorder tapes: spec.replicas is 0 Raise its spec.replicas"},
 		"a PeerRelay with its Tailnet's credentials refused": {func(s *snapshot) {
 			s.Tailnets = decode[api.Tailnet](`{metadata: {name: other}, spec: {credentials: {secretName: theirs}}, status: {conditions: [{type: TailnetReady, status: "True"}]}}`)
 			s.Relays = decode[api.PeerRelay](`{metadata: {name: edge}, spec: {tailnet: other}, ` + unready("PeerRelay", "refused the credentials") + `}`)
-		}, "proxies:fault", "in Secret ts/theirs"},
+		}, "proxies:warning proxies:fault", "in Secret ts/theirs"},
 		"a Tailnet in use": {func(s *snapshot) {
 			s.Tailnets = decode[api.Tailnet](`{metadata: {name: other, deletionTimestamp: "2026-01-01T00:00:00Z"}, ` + unready("Tailnet", "Connector far") + `}`)
 		}, "tailnet:warning", "Tailnet other is being deleted: Connector far"},
 		"an unreported Tailnet": {func(s *snapshot) { s.Tailnets = decode[api.Tailnet](`{metadata: {name: other}}`) }, "tailnet:fault", "no operator has reported"},
 		"an invalid TenantPolicy": {func(s *snapshot) {
 			s.TenantPolicies = decode[api.TenantPolicy](`{metadata: {name: teams}, ` + unready("TenantPolicy", "bad selector") + `}`)
-		}, "policy:fault", "kubectl edit tenantpolicy teams"},
+		}, "proxies:warning policy:fault", "kubectl edit tenantpolicy teams"},
 		"an unenforced ProxyGroupPolicy": {func(s *snapshot) {
 			s.GroupPolicies = decode[api.ProxyGroupPolicy](`{metadata: {name: groups, namespace: shop}, ` + unready("ProxyGroupPolicy", "turned off") + `}`)
-		}, "policy:fault", "shop/groups is not enforced: turned off"},
+		}, "proxies:warning policy:fault", "shop/groups is not enforced: turned off"},
 		"ConfigMaps are hidden": {func(s *snapshot) { s.ConfigMapsErr = errors.New("forbidden") }, "unclaimed:warning", "not known: forbidden"},
 	} {
 		s := healthy()

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"os"
 	"strings"
 	"time"
@@ -23,7 +24,7 @@ import (
 
 // Command is the arguments of `tailbridge doctor`.
 type Command struct {
-	Subject   string        `arg:"" optional:"" name:"name" help:"What to examine: a tailnet name or URL, NAMESPACE/NAME of a Service, Ingress or Gateway, or the name of a ProxyGroup, Connector, Recorder or PeerRelay. Add :PORT to check a port too. The default is the whole installation."`
+	Subject   string        `arg:"" optional:"" name:"name" help:"What to examine: a tailnet name, address or URL, NAMESPACE/NAME or KIND/NAME of a Service, Ingress or Gateway, or the name of a ProxyGroup, Connector, Recorder or PeerRelay. Add :PORT to check a port too. The default is the whole installation."`
 	Output    string        `short:"o" default:"text" enum:"text,json" help:"Format of the report: text or json."`
 	Bundle    string        `placeholder:"FILE" help:"Also write a .tar.gz file for a bug report, with versions, findings, objects, events and logs. Credentials are removed from it."`
 	NoTailnet bool          `help:"Do not call the Tailscale API. By default, doctor reads the operator's OAuth client from its Secret, and uses it to check the credentials and devices."`
@@ -40,6 +41,10 @@ func (c Command) Run(ctx context.Context, out io.Writer, cluster func() (*rest.C
 	if err != nil {
 		return err
 	}
+	// Without this check, a forgotten file name would turn the name to examine into the file to replace.
+	if name := strings.ToLower(c.Bundle); name != "" && !strings.HasSuffix(name, ".tar.gz") && !strings.HasSuffix(name, ".tgz") {
+		return fmt.Errorf("--bundle: the file's name must end in .tar.gz or .tgz, and %q does not", c.Bundle)
+	}
 	found, err := c.examine(ctx, cluster, namespace, about)
 	if err != nil {
 		found.findings = []finding{fault("cluster", err.Error(),
@@ -54,7 +59,9 @@ func (c Command) Run(ctx context.Context, out io.Writer, cluster func() (*rest.C
 	}
 	var bundleErr error
 	if c.Bundle != "" {
-		bundleErr = c.writeBundle(ctx, found)
+		if bundleErr = c.writeBundle(ctx, found); bundleErr == nil && c.Output != "json" {
+			_, bundleErr = fmt.Fprintf(out, "\nWrote the bundle to %s. Read it before you share it.\n", c.Bundle)
+		}
 	}
 	if n := faults(found.findings); n > 0 {
 		return errors.Join(fmt.Errorf("found %s", count(n, "fault")), bundleErr)
@@ -93,7 +100,7 @@ func (c Command) examine(ctx context.Context, connect func() (*rest.Config, erro
 	}
 	p, notFound := s.find(about.name)
 	if p = cmp.Or(s.machineParent(about.name), p); p == nil {
-		if strings.Contains(about.name, ".") && notFound.Check != checkOfAccess {
+		if _, addressErr := netip.ParseAddr(about.name); addressErr != nil && strings.Contains(about.name, ".") && notFound.Check != checkOfAccess {
 			notFound = cmp.Or(c.whyUnselected(ctx, s, about.name), notFound)
 		}
 		found.findings = []finding{notFound}
@@ -120,6 +127,9 @@ func (c Command) writeBundle(ctx context.Context, found examination) error {
 	}
 	if err == nil {
 		err = os.WriteFile(c.Bundle, archive.Bytes(), 0o600)
+	}
+	if err == nil {
+		err = os.Chmod(c.Bundle, 0o600) // a file that existed has kept its mode
 	}
 	if err != nil {
 		return fmt.Errorf("--bundle: %w", err)

@@ -3,6 +3,7 @@ package doctor
 import (
 	"fmt"
 	"net"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/tailbridge/tailbridge/api"
 	"github.com/tailbridge/tailbridge/deploy/internal/inventory"
+	"github.com/tailbridge/tailbridge/deploy/internal/table"
 )
 
 // A subject is what the user asks about.
@@ -55,26 +57,39 @@ func (s *snapshot) find(subject string) (*inventory.Parent, finding) {
 	all, isPath := s.Parents(), strings.Contains(subject, "/")
 	known, fix := s.byName(all), "Create a Service of type ExternalName with the annotation "+api.AnnotationTailnetFQDN+": "+subject
 	message := fmt.Sprintf("no Service leads to %s, and no proxy has that name", subject)
-	if isPath {
-		known, fix = byPath(all), "List what is on the tailnet with: tailbridge status"
+	const listAll = "List what is on the tailnet with: tailbridge status"
+	_, addressErr := netip.ParseAddr(subject)
+	switch {
+	case isPath:
+		known, fix = byPath(all), listAll
 		message = "there is no Service, Ingress or Gateway " + subject
-	} else if !strings.Contains(subject, ".") {
+	case addressErr == nil:
+		known, fix = s.byAddress(all), listAll
+		message = "no object has the tailnet address " + subject
+	case !strings.Contains(subject, "."):
 		fix = "Give the whole name, such as " + subject + ".example.ts.net, or NAMESPACE/" + subject
 	}
 	if p := known[subject]; p != nil {
-		if !isPath {
+		if !isPath && addressErr != nil {
 			s.asked = subject
 		}
 		return p, finding{}
 	}
-	if matches := clusterScoped(all, subject); len(matches) == 1 {
+	switch matches := named(all, subject); {
+	case len(matches) == 1:
 		return matches[0], finding{}
-	} else if len(matches) > 1 {
+	case len(matches) > 1 && isPath:
+		return nil, fault("annotation", "several namespaces have a "+subject, "Give the namespace, as in: tailbridge doctor "+matches[0].Ref.Namespace+"/"+matches[0].Ref.Name)
+	case len(matches) > 1:
 		return nil, fault("annotation", "objects of several kinds are named "+subject, "Add the kind, as in: tailbridge doctor "+string(matches[0].Ref.Kind)+"/"+subject)
+	}
+	if name := fullName(known, subject); name != "" {
+		s.asked = name
+		return known[name], finding{}
 	}
 	var names []string
 	for name, p := range known {
-		if p.AsksFor != "" {
+		if p.AsksFor != "" && addressErr != nil {
 			names = append(names, name)
 		}
 	}
@@ -86,11 +101,14 @@ func (s *snapshot) find(subject string) (*inventory.Parent, finding) {
 		}
 	}
 	if !s.couldHaveSeen(subject) {
-		return nil, fault(checkOfAccess, subject+" is not among the objects that you may read"+suggestion(subject, names)+"\n"+inventory.DescribeHidden(s.Hidden),
-			"If it is yours, name it as NAMESPACE/NAME. Otherwise ask the cluster's administrator to run this command.")
+		fix = "If it is yours, name it as NAMESPACE/NAME. Otherwise ask the cluster's administrator to run this command."
+		if isPath {
+			fix = "Ask the cluster's administrator to run this command."
+		}
+		return nil, fault(checkOfAccess, subject+" is not among the objects that you may read"+suggestion(subject, names)+"\n"+inventory.DescribeHidden(s.Hidden), fix)
 	}
 	first, name, _ := strings.Cut(subject, "/")
-	if kind, isKind := inventory.KindNamed(first); isPath && isKind && !kind.Namespaced {
+	if kind, isKind := inventory.KindNamed(first); isPath && isKind {
 		message = "there is no " + kind.Name + " " + name
 	}
 	return nil, fault("annotation", message+suggestion(subject, names), fix)
@@ -105,13 +123,48 @@ func (s *snapshot) couldHaveSeen(subject string) bool {
 	return isPath && s.Sees(first, "services", "ingresses", "gateways") || s.seesAllParents()
 }
 
-// clusterScoped returns the ProxyGroups, Connectors, Recorders and PeerRelays that NAME or KIND/NAME stands for.
-func clusterScoped(all []*inventory.Parent, subject string) []*inventory.Parent {
+// named returns the parents that KIND/NAME stands for, in order of their namespaces. A NAME alone stands only for
+// cluster-scoped parents.
+func named(all []*inventory.Parent, subject string) []*inventory.Parent {
 	word, name, hasKind := strings.Cut(subject, "/")
 	kind, _ := inventory.KindNamed(word)
-	return slices.DeleteFunc(slices.Clone(all), func(p *inventory.Parent) bool {
-		return p.Ref.Namespace != "" || hasKind && p.Ref != api.Ref{Kind: kind.Kind, Name: name} || !hasKind && p.Ref.Name != subject
+	matches := slices.DeleteFunc(slices.Clone(all), func(p *inventory.Parent) bool {
+		if hasKind {
+			return p.Ref.Kind != kind.Kind || p.Ref.Name != name
+		}
+		return p.Ref.Namespace != "" || p.Ref.Name != subject
 	})
+	slices.SortStableFunc(matches, func(a, b *inventory.Parent) int { return strings.Compare(a.Ref.Namespace, b.Ref.Namespace) })
+	return matches
+}
+
+// fullName returns the only tailnet name of a proxy that has this first label, as MagicDNS completes it for a tailnet
+// machine. It leaves out the targets of egress Services, because Pods must use their full names.
+func fullName(known map[string]*inventory.Parent, label string) (full string) {
+	for name, p := range known {
+		if first, _, _ := strings.Cut(name, "."); first == label && p.Egress == nil && !slices.Contains(p.Domains, name) {
+			if full != "" {
+				return ""
+			}
+			full = name
+		}
+	}
+	return full
+}
+
+// byAddress has the tailnet addresses that tailbridge status shows.
+func (s *snapshot) byAddress(all []*inventory.Parent) map[string]*inventory.Parent {
+	known := map[string]*inventory.Parent{}
+	for _, row := range table.Rows(s.Snapshot) {
+		kind, _ := inventory.KindNamed(strings.ToLower(row.Kind))
+		ref := api.Ref{Kind: kind.Kind, Namespace: row.Namespace, Name: row.Name}
+		if i := slices.IndexFunc(all, func(p *inventory.Parent) bool { return p.Ref == ref }); i >= 0 {
+			for _, address := range row.Addresses {
+				known[address] = all[i]
+			}
+		}
+	}
+	return known
 }
 
 // byPath prefers an Ingress to a Service of the same name that is only its backend.

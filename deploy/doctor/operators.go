@@ -40,7 +40,8 @@ func (s *snapshot) checkOperators() finding {
 	case len(names) > 0:
 		return ok(check, running)
 	case deployment == nil:
-		return fault(check, "no operator is installed in the namespace "+s.Namespace, "Install the chart. If it is installed in another namespace, name that with --namespace.")
+		return fault(check, "no operator is installed in the namespace "+s.Namespace,
+			"For doctor, --namespace (-n) is the operator's namespace. If the operator runs in another one, name that. Otherwise install the chart.")
 	case *deployment.Spec.Replicas == 0:
 		return fault(check, "no operator is running: its Deployment is scaled to 0", "Run:\nkubectl -n "+s.Namespace+" scale deployment/"+deployment.Name+" --replicas=2")
 	}

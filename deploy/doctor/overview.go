@@ -98,6 +98,9 @@ func (s *snapshot) checkProxies() (findings []finding) {
 	if !s.seesAllParents() {
 		counted += ", among the objects that you may read"
 	}
+	if ready < total {
+		return append([]finding{warning(check, counted, "")}, findings...)
+	}
 	return append([]finding{ok(check, counted)}, findings...)
 }
 

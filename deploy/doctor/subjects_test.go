@@ -66,6 +66,36 @@ func TestAClusterScopedObjectIsFoundByItsName(t *testing.T) {
 	}
 }
 
+func TestWhatStatusPrintsNamesAnObject(t *testing.T) {
+	s := healthy()
+	const exposed = `{metadata: {name: %s, namespace: %s}, spec: {type: LoadBalancer, loadBalancerClass: tailscale, clusterIP: 10.96.0.9},
+  status: {loadBalancer: {ingress: [{hostname: %s.amber-fox.ts.net}, {ip: %s}]}}}`
+	s.Services = append(s.Services, decode[corev1.Service](fmt.Sprintf(exposed, "site", "shop", "web", "100.64.0.3"),
+		fmt.Sprintf(exposed, "wiki", "shop", "wiki", "100.64.0.4"), fmt.Sprintf(exposed, "wiki", "lab", "notes", "100.64.0.5"))...)
+	for typed, want := range map[string]string{
+		"service/site": "Service shop/site", "svc/ledger": "Service shop/ledger", "web": "Service shop/site", "100.64.0.5": "Service lab/wiki",
+		"svc/wiki": "tailbridge doctor lab/wiki", "ingress/site": "there is no Ingress site", "100.64.0.9": "no object has the tailnet address",
+		"ledger": "did you mean " + ledger, // Pods cannot resolve the short name, which may be the user's problem
+	} {
+		p, notFound := s.find(typed)
+		if p != nil {
+			notFound.Message = p.Ref.Describe()
+		}
+		if got := notFound.Message + " " + notFound.Fix; !strings.Contains(got, want) {
+			t.Errorf("%s: got %q, want %q", typed, got, want)
+		}
+	}
+}
+
+func TestTheWrongNamespaceIsNotBlamedOnTheProxy(t *testing.T) {
+	s := healthy()
+	s.Namespace, s.Deployments, s.Leases, s.Pods, s.Secrets = "shop", nil, nil, nil, nil
+	p, _ := s.find("shop/ledger")
+	if amiss, text := summary(s.chain(p)); amiss != "operators:fault" || !strings.Contains(text, "is the operator's namespace") {
+		t.Errorf("got %q:\n%s", amiss, text)
+	}
+}
+
 func TestTheFixSaysHowToLearnAMachinesTags(t *testing.T) {
 	s := healthy()
 	s.Groups = decode[api.ProxyGroup](`{metadata: {name: out}, spec: {type: egress, machines: [{tags: ["tag:ci"]}]}}`)

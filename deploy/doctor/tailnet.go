@@ -122,6 +122,8 @@ func (s *snapshot) checkCredentials() finding {
 		return fault(check, fmt.Sprintf("Secret %s/%s is missing, or lacks client_id or client_secret", s.Namespace, name), credentialsFix)
 	case s.tailnet.err != nil:
 		return warning(check, fmt.Sprintf("not known, because the call failed from this machine: %v", s.tailnet.err), "")
+	case s.tailnet.skipped == skippedForHTTP:
+		return warning(check, "not tried, since "+skippedForHTTP, "")
 	case name != "" && s.SecretsErr != nil:
 		return warning(check, fmt.Sprintf("not tried: %v", s.SecretsErr), "")
 	}

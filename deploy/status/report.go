@@ -36,7 +36,7 @@ func (r report) missingErr() error {
 	} else if r.blind != nil {
 		return errors.New(strings.Join(r.missing, ", ") + " is not among the objects that you may read")
 	}
-	return errors.New(r.obstacle)
+	return errors.New(r.obstacle + "\nTo find out why, run: tailbridge doctor NAMESPACE/NAME")
 }
 
 // A selection is the objects that the user asks about.

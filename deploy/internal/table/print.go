@@ -86,7 +86,7 @@ func (p *Printer) message(row Row) string {
 	}
 	for i, warning := range row.Warnings {
 		if !p.Wide && (i > 0 || row.Ready != metav1.ConditionTrue) {
-			parts = append(parts, fmt.Sprintf("-o wide shows %d more", len(row.Warnings)-i))
+			parts = append(parts, fmt.Sprintf("more warnings: %d, see -o wide", len(row.Warnings)-i))
 			break
 		}
 		parts = append(parts, "warning: "+warning)
