@@ -29,12 +29,12 @@ func (s *snapshot) seesOperators() bool { return s.SeesOwn("deployments", "lease
 
 func (s *snapshot) seesNameserver() bool { return s.Sees("", "dnsconfigs") && s.SeesOwn("pods") }
 
-func (s *snapshot) seesHost(p *inventory.Parent) bool {
+func (s *snapshot) seesWorkloadParent(p *inventory.Parent) bool {
 	return p.Group == "" || s.Sees("", "proxygroups")
 }
 
 func (s *snapshot) seesTailnetOf(p *inventory.Parent) bool {
-	return s.seesHost(p) && (s.tailnetOf(p) == "" || s.Sees("", "tailnets"))
+	return s.seesWorkloadParent(p) && (s.tailnetOf(p) == "" || s.Sees("", "tailnets"))
 }
 
 // seeOperatorLog is the fix of last resort.

@@ -18,7 +18,7 @@ import (
 	"github.com/tailbridge/tailbridge/deploy/internal/inventory"
 )
 
-// sharedAccount is the ServiceAccount, and the Role, of all dedicated proxies under Tailscale's operator. Ours have one each.
+// sharedAccount is the ServiceAccount, and the Role, of all dedicated proxies under Tailscale's operator. Under tailbridge, each proxy has its own.
 const sharedAccount = "proxies"
 
 // An accountView holds what may have been given to sharedAccount.
@@ -97,7 +97,7 @@ func (s *snapshot) lostPullSecrets() (names []string) {
 		return nil
 	}
 	for _, secret := range account.ImagePullSecrets {
-		if !strings.HasPrefix(secret.Name, sharedAccount+"-dockercfg-") { // OpenShift gives every account such a one
+		if !strings.HasPrefix(secret.Name, sharedAccount+"-dockercfg-") { // OpenShift gives every ServiceAccount such a pull secret
 			names = append(names, secret.Name)
 		}
 	}

@@ -16,33 +16,33 @@ import (
 	"github.com/tailbridge/tailbridge/deploy/internal/stored"
 )
 
-// A link is one step on the way of a parent's traffic.
-type link struct {
+// A step is one thing that a parent's traffic depends on.
+type step struct {
 	check string
-	// applies says that the parent has this step, and readable that the user may read what it rests on.
+	// applies says that the parent has this step, and readable that the user may read the objects that it checks.
 	applies, readable bool
-	// judge relies on the links before it. It returns the zero finding if it has nothing to say.
-	judge func(*inventory.Parent) finding
+	// run assumes that the earlier steps found no fault. It returns the zero finding if it has nothing to report.
+	run func(*inventory.Parent) finding
 }
 
-func (s *snapshot) links(p *inventory.Parent) []link {
+func (s *snapshot) steps(p *inventory.Parent) []step {
 	name := p.Target
-	if front := s.front(p); name == "" && front != nil {
-		name = inventory.RecordName(front)
+	if service := s.proxyService(p); name == "" && service != nil {
+		name = inventory.RecordName(service)
 	}
-	ignoringParent := func(judge func() finding) func(*inventory.Parent) finding {
-		return func(*inventory.Parent) finding { return judge() }
+	ignoringParent := func(run func() finding) func(*inventory.Parent) finding {
+		return func(*inventory.Parent) finding { return run() }
 	}
 	seesEndpoints := s.SeesOwn("services", "endpointslices")
-	return []link{
+	return []step{
 		{"deletion", true, true, s.checkDeletion},
 		{"annotation", true, true, s.checkRequest},
 		{"claims", name != "", s.SeesOwn("services"), ignoringParent(func() finding { return s.checkClaims(name) })},
 		{checkOfPolicies, true, true, s.checkAllowed},
 		{"tailnet", p.Group != "" || p.Ref.Namespace == "", s.seesTailnetOf(p), s.checkTailnet},
 		{"target", true, true, s.checkTarget},
-		{"group", p.Group != "", s.seesHost(p), s.checkGroup},
-		{"class", true, s.seesHost(p) && s.Sees("", "proxyclasses") && s.SeesOwn("deployments"), s.checkClass},
+		{"group", p.Group != "", s.seesWorkloadParent(p), s.checkGroup},
+		{"class", true, s.seesWorkloadParent(p) && s.Sees("", "proxyclasses") && s.SeesOwn("deployments"), s.checkClass},
 		{"Pod", true, s.SeesOwn("pods"), s.checkPods},
 		{"device", true, s.SeesOwn("pods"), s.checkDevices},
 		{"service", true, true, s.checkTailscaleService},
@@ -57,7 +57,7 @@ func (s *snapshot) links(p *inventory.Parent) []link {
 	}
 }
 
-// chain stops at the first broken link, since what follows it is only a consequence.
+// chain checks a parent's steps in order. It stops at the first fault, because later faults are only its consequences.
 func (s *snapshot) chain(p *inventory.Parent) (findings []finding) {
 	var skipped []string
 	// Traffic needs no operator, so one that is down is only context.
@@ -71,13 +71,13 @@ func (s *snapshot) chain(p *inventory.Parent) (findings []finding) {
 		operators.Status = statusWarning
 		findings = append(findings, operators)
 	}
-	for _, link := range s.links(p) {
+	for _, step := range s.steps(p) {
 		switch {
-		case !link.applies:
-		case !link.readable:
-			skipped = append(skipped, link.check)
+		case !step.applies:
+		case !step.readable:
+			skipped = append(skipped, step.check)
 		case faults(findings) == 0:
-			if f := link.judge(p); f.Status != "" {
+			if f := step.run(p); f.Status != "" {
 				findings = append(findings, f)
 			}
 		}
@@ -115,7 +115,7 @@ func (s *snapshot) misspeltKey(p *inventory.Parent) string {
 	for key := range inventory.Named(s.Services, p.Ref.Namespace, p.Ref.Name).Annotations {
 		for _, right := range []string{api.AnnotationTailnetFQDN, api.AnnotationTailnetIP, api.AnnotationExpose} {
 			if key != right && levenshtein.ComputeDistance(strings.ToLower(key), right) <= 2 {
-				hints = append(hints, fmt.Sprintf("; its annotation %s looks like a slip for %s", key, right))
+				hints = append(hints, fmt.Sprintf("; its annotation %s looks like a typo for %s", key, right))
 			}
 		}
 	}
@@ -150,8 +150,8 @@ func (s *snapshot) checkTarget(p *inventory.Parent) finding {
 	return missing
 }
 
-// host returns the parent whose Pods carry p's traffic, or nil for a group that does not exist.
-func (s *snapshot) host(p *inventory.Parent) *inventory.Parent {
+// workloadParent returns the parent whose Pods carry p's traffic, or nil for a group that does not exist.
+func (s *snapshot) workloadParent(p *inventory.Parent) *inventory.Parent {
 	all := s.Parents()
 	if i := slices.IndexFunc(all, func(other *inventory.Parent) bool { return other.Ref == p.Workload() }); i >= 0 {
 		return all[i]
@@ -161,7 +161,7 @@ func (s *snapshot) host(p *inventory.Parent) *inventory.Parent {
 
 func (s *snapshot) checkGroup(p *inventory.Parent) finding {
 	const check = "group"
-	switch group := s.host(p); {
+	switch group := s.workloadParent(p); {
 	case p.Group == "":
 		return finding{}
 	case group == nil:
@@ -178,7 +178,7 @@ func (s *snapshot) checkGroup(p *inventory.Parent) finding {
 
 func (s *snapshot) checkClass(p *inventory.Parent) finding {
 	const check = "class"
-	name := s.host(p).Class
+	name := s.workloadParent(p).Class
 	class := inventory.Named(s.Classes, "", name)
 	switch {
 	case name == "":
@@ -199,7 +199,7 @@ func (s *snapshot) checkClass(p *inventory.Parent) finding {
 func (s *snapshot) checkPods(p *inventory.Parent) finding {
 	const check = "Pod"
 	pods := inventory.ChildrenOf(s.Snapshot, s.Pods, p.Workload())
-	cause := cmp.Or(inventory.Trouble(pods), cmp.Or(s.host(p), p).Complaint())
+	cause := cmp.Or(inventory.Trouble(pods), cmp.Or(s.workloadParent(p), p).Complaint())
 	switch ready := inventory.ReadyOf(pods); {
 	case len(pods) == 0:
 		cause = cmp.Or(cause, "none has been created")
@@ -274,8 +274,8 @@ func (s *snapshot) checkTailscaleService(p *inventory.Parent) finding {
 	return ok(check, "the Tailscale Service svc:"+p.Hostname+" exists")
 }
 
-// front returns the Service through which Pods reach a parent's proxy, or nil.
-func (s *snapshot) front(p *inventory.Parent) *corev1.Service {
+// proxyService returns the Service through which Pods reach a parent's proxy, or nil.
+func (s *snapshot) proxyService(p *inventory.Parent) *corev1.Service {
 	if s.machine != nil {
 		return s.machine
 	}
@@ -292,22 +292,22 @@ func (s *snapshot) front(p *inventory.Parent) *corev1.Service {
 
 func (s *snapshot) checkEndpoints(p *inventory.Parent) finding {
 	const check = "endpoints"
-	front, cause := s.front(p), p.Complaint()
+	service, cause := s.proxyService(p), p.Complaint()
 	seeLog := s.adviceFor(p, cause, s.seeOperatorLog())
 	switch {
 	case s.machine != nil:
 		return s.checkMachineEndpoints(s.machine)
 	case p.Egress == nil:
 		return finding{}
-	case front == nil:
+	case service == nil:
 		return fault(check, strings.TrimSuffix("the operator has not created a Service for its proxy: "+cause, ": "), seeLog)
-	case len(s.readyAddresses(front)) == 0:
-		return fault(check, strings.TrimSuffix(fmt.Sprintf("Service %s/%s has no ready endpoint: %s", s.Namespace, front.Name, cause), ": "), seeLog)
-	case !strings.HasPrefix(p.Egress.Spec.ExternalName, front.Name+"."+s.Namespace+".svc."):
-		return fault(check, fmt.Sprintf("its externalName is %q, which does not lead to Service %s/%s", p.Egress.Spec.ExternalName, s.Namespace, front.Name),
+	case len(s.readyAddresses(service)) == 0:
+		return fault(check, strings.TrimSuffix(fmt.Sprintf("Service %s/%s has no ready endpoint: %s", s.Namespace, service.Name, cause), ": "), seeLog)
+	case !strings.HasPrefix(p.Egress.Spec.ExternalName, service.Name+"."+s.Namespace+".svc."):
+		return fault(check, fmt.Sprintf("its externalName is %q, which does not lead to Service %s/%s", p.Egress.Spec.ExternalName, s.Namespace, service.Name),
 			"The operator sets that field. If a sync tool keeps restoring it, commit the operator's value or have the tool ignore the field.")
 	}
-	return ok(check, fmt.Sprintf("Service %s/%s leads to %v", s.Namespace, front.Name, s.readyAddresses(front)))
+	return ok(check, fmt.Sprintf("Service %s/%s leads to %v", s.Namespace, service.Name, s.readyAddresses(service)))
 }
 
 func (s *snapshot) checkBackends(p *inventory.Parent) finding {

@@ -1,7 +1,7 @@
 // Package doctor examines an installation from outside, and says what is wrong
 // and what to do. It changes nothing.
 //
-// It first reads everything into a snapshot, then judges that in pure functions.
+// It first reads everything into a snapshot, then checks that in pure functions.
 package doctor
 
 import (

@@ -212,16 +212,16 @@ func (s *snapshot) byName(all []*inventory.Parent) map[string]*inventory.Parent 
 	return known
 }
 
-// suggestion offers the nearest of names, if one is a slip of the finger away or has the same first label.
+// suggestion offers the nearest of names, if it differs by a typo or has the same first label.
 func suggestion(typed string, names []string) string {
-	const slip = 2
+	const maxTypos = 2
 	label, _, _ := strings.Cut(typed, ".")
-	best, least := "", slip+2
+	best, least := "", maxTypos+2
 	for _, name := range slices.Sorted(slices.Values(names)) {
 		d := levenshtein.ComputeDistance(typed, name)
 		if strings.HasPrefix(name, label+".") {
-			d = min(d, slip+1)
-		} else if d > slip {
+			d = min(d, maxTypos+1)
+		} else if d > maxTypos {
 			continue
 		}
 		if d < least {

@@ -19,7 +19,7 @@ func listSome(items []string, separator string) string {
 	return strings.Join(items, separator)
 }
 
-// checkRoutes is a fault only if none works, since one route harms no other.
+// checkRoutes reports a fault only if no route works, because a broken route does not affect the others.
 func (s *snapshot) checkRoutes(p *inventory.Parent) finding {
 	const check = "routes"
 	if p.Ref.Kind != api.KindGateway || p.AsksFor == "" {

@@ -24,7 +24,7 @@ func (s *snapshot) machineParent(name string) *inventory.Parent {
 		return nil
 	}
 	owner, _ := api.OwnerOf(claims[0])
-	p := s.host(&inventory.Parent{Ref: owner})
+	p := s.workloadParent(&inventory.Parent{Ref: owner})
 	if p != nil {
 		p.Target, s.machine = name, claims[0]
 	}
@@ -59,7 +59,7 @@ func (c Command) whyUnselected(ctx context.Context, s *snapshot, name string) (w
 		if len(group.Spec.Machines) == 0 {
 			continue
 		}
-		in := s.tailnetOf(s.host(&inventory.Parent{Ref: api.GroupRef(group.Name)}))
+		in := s.tailnetOf(s.workloadParent(&inventory.Parent{Ref: api.GroupRef(group.Name)}))
 		if _, asked := views[in]; !asked {
 			views[in] = c.readTailnetNamed(ctx, s, in)
 		}
@@ -94,7 +94,7 @@ func (s *snapshot) isEgressProxy(id string) bool {
 			return false
 		}
 		owner, _ := api.OwnerOf(secret)
-		p := s.host(&inventory.Parent{Ref: owner})
+		p := s.workloadParent(&inventory.Parent{Ref: owner})
 		return p == nil || p.Egress != nil || p.GroupType == api.ProxyGroupTypeEgress
 	})
 }

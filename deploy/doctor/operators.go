@@ -70,12 +70,12 @@ func (s *snapshot) checkShards() (findings []finding) {
 				total, holders[shard.Index] = shard.Count, api.ReplicaOfHolder(holder)
 			}
 		}
-		findings = append(findings, s.judgeShards(subsystem, total, holders))
+		findings = append(findings, s.describeShards(subsystem, total, holders))
 	}
 	return findings
 }
 
-func (s *snapshot) judgeShards(subsystem string, total int, holders map[int]string) finding {
+func (s *snapshot) describeShards(subsystem string, total int, holders map[int]string) finding {
 	const nobody = "nobody"
 	held := map[string][]string{}
 	for index := range total {

@@ -26,7 +26,7 @@ func (s *snapshot) overview() (findings []finding) {
 	for _, step := range []struct {
 		checks   string
 		readable bool
-		judge    func() []finding
+		run      func() []finding
 	}{
 		{"operators, shards, credentials", s.seesOperators(), func() []finding { return append(s.checkShards(), s.checkCredentials()) }},
 		{"nameserver, cluster DNS", s.seesNameserver() && s.seesOperators(), s.checkDNS},
@@ -40,7 +40,7 @@ func (s *snapshot) overview() (findings []finding) {
 		{"not served", s.SeesOwn("pods"), s.checkUnserved},
 	} {
 		if step.readable {
-			findings = append(findings, step.judge()...)
+			findings = append(findings, step.run()...)
 		} else {
 			skipped = append(skipped, step.checks)
 		}

@@ -11,7 +11,7 @@ import (
 
 const checkOfPolicies = "policy"
 
-// checkPolicies judges the policies themselves. An object that one forbids has its own line.
+// checkPolicies checks the policies themselves. An object that a policy forbids gets its own finding.
 func (s *snapshot) checkPolicies() (findings []finding) {
 	for _, policy := range s.TenantPolicies {
 		subject, status, verb := "TenantPolicy "+policy.Name, policy.Status, "forbids"

@@ -16,7 +16,7 @@ const checkOfPort = "port"
 // policyHint names the one cause of a timeout that no object in the cluster shows.
 const policyHint = "If connections still time out, the tailnet policy may deny them. Doctor does not read that policy"
 
-// checkPort judges the port that the user has put after the name.
+// checkPort checks the port that the user has put after the name.
 func (s *snapshot) checkPort(p *inventory.Parent) finding {
 	if s.port == 0 {
 		return finding{}

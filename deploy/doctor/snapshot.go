@@ -12,15 +12,15 @@ import (
 	"github.com/tailbridge/tailbridge/deploy/internal/inventory"
 )
 
-// A snapshot adds what only doctor reads.
+// A snapshot is the inventory of the cluster, and the further things that only doctor reads.
 type snapshot struct {
 	*inventory.Snapshot
 
-	// tailnet is the operator's own, or for a chain the one that its proxies are in.
+	// tailnet is the operator's own or, when one parent is examined, the one that its proxies are in.
 	tailnet tailnetView
 	account accountView
 
-	// The rest is for one chain. asked and port are the DNS name and the port that the user gave, if any.
+	// The other fields are set when one parent is examined. asked and port are the DNS name and the port that the user gave, if any.
 	asked string
 	port  int32
 	// machine is the Service of the one machine that a group is examined for.
@@ -36,7 +36,7 @@ type answer struct {
 	err       error
 }
 
-// dnsConfig returns the one in force, or nil.
+// dnsConfig returns the DNSConfig that the operator uses, or nil.
 func (s *snapshot) dnsConfig() *api.DNSConfig {
 	live := slices.DeleteFunc(slices.Clone(s.DNSConfigs), func(c *api.DNSConfig) bool { return c.DeletionTimestamp != nil })
 	if len(live) == 0 {
@@ -45,7 +45,7 @@ func (s *snapshot) dnsConfig() *api.DNSConfig {
 	return slices.MinFunc(live, api.CompareClaims)
 }
 
-// claims returns the Services that are records of a name, the winner first.
+// claims returns the Services that are records of a name, starting with the one that the nameserver answers from.
 func (s *snapshot) claims(name string) []*corev1.Service {
 	claims := slices.DeleteFunc(slices.Clone(s.Services), func(service *corev1.Service) bool {
 		return service.Namespace != s.Namespace || !api.IsManaged(service) || service.DeletionTimestamp != nil || inventory.RecordName(service) != name
@@ -93,9 +93,9 @@ func readChain(ctx context.Context, c *inventory.Cluster, s *snapshot, p *invent
 			err, listed[backend.Namespace] = inventory.ListIfAllowed(ctx, c, s.Snapshot, endpointSlices, backend.Namespace, &s.slices), true
 		}
 	}
-	if front := s.front(p); front != nil && inventory.RecordName(front) != "" {
+	if service := s.proxyService(p); service != nil && inventory.RecordName(service) != "" {
 		for _, pod := range inventory.ReadyOf(s.nameserverPods()) {
-			addresses, err := lookUp(ctx, c.Config, pod, inventory.RecordName(front))
+			addresses, err := lookUp(ctx, c.Config, pod, inventory.RecordName(service))
 			s.answers = append(s.answers, answer{pod.Name, addresses, err})
 		}
 	}

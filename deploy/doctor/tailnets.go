@@ -14,7 +14,7 @@ import (
 )
 
 // tailnetOf returns the Tailnet that a parent's traffic passes through, or "" for the operator's own tailnet.
-// Devices stay where they joined, so the mark on their state wins over spec.tailnet.
+// Devices stay where they joined, so the tailnet recorded in their state takes precedence over spec.tailnet.
 func (s *snapshot) tailnetOf(p *inventory.Parent) string {
 	if name, marked := api.StoredTailnet(inventory.ChildrenOf(s.Snapshot, s.ConfigMaps, p.Workload())...); marked {
 		return name
@@ -22,8 +22,8 @@ func (s *snapshot) tailnetOf(p *inventory.Parent) string {
 	if name, marked := api.StoredTailnet(inventory.ChildrenOf(s.Snapshot, s.Secrets, p.Workload())...); marked {
 		return name
 	}
-	if host := s.host(p); host != nil {
-		return host.Tailnet
+	if owner := s.workloadParent(p); owner != nil {
+		return owner.Tailnet
 	}
 	return ""
 }
@@ -104,7 +104,7 @@ func (s *snapshot) adviceFor(p *inventory.Parent, cause, otherwise string) strin
 	return fix
 }
 
-// checkTailnet is the link of a parent in a Tailnet. It says so if the links after it could not ask that tailnet's API.
+// checkTailnet checks the Tailnet that a parent is in. It also reports if the later steps cannot ask that tailnet's API.
 func (s *snapshot) checkTailnet(p *inventory.Parent) finding {
 	const check = "tailnet"
 	name := s.tailnetOf(p)

@@ -88,7 +88,7 @@ func TestDoctorNamesTenOrdinaryMistakes(t *testing.T) {
 		service, annotations, check string
 		parts                       []string
 	}{
-		{"mistyped-key", "tailscale.com/tailnet-fdqn: " + ledger.Name, "annotation", []string{"tailnet-fdqn", "slip for " + api.AnnotationTailnetFQDN}},
+		{"mistyped-key", "tailscale.com/tailnet-fdqn: " + ledger.Name, "annotation", []string{"tailnet-fdqn", "typo for " + api.AnnotationTailnetFQDN}},
 		{"short-name", named + "ledger", "annotation", []string{`"ledger"`, "<machine>.<tailnet>.ts.net"}},
 		{"mistyped-target", named + s.FQDN("legder"), "target", []string{s.FQDN("legder"), "did you mean " + ledger.Name}},
 		{"missing-group", with + "proxy-group: $ID-absent", "group", []string{s.ID + "-absent does not exist"}},

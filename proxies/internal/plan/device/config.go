@@ -16,7 +16,7 @@ import (
 	"github.com/tailbridge/tailbridge/proxies/internal/proxyconfig"
 )
 
-// Config is the settings that every kind of proxy has. Both images spell them alike.
+// Config is the settings that every kind of proxy has. Both of Tailscale's images use the same names for them.
 type Config struct {
 	ServerURL         string
 	AuthKey           string
