@@ -227,10 +227,10 @@ func TestOverview(t *testing.T) {
 		"an unreported Tailnet": {func(s *snapshot) { s.Tailnets = decode[api.Tailnet](`{metadata: {name: other}}`) }, "tailnet:fault", "no operator has reported"},
 		"an invalid TenantPolicy": {func(s *snapshot) {
 			s.TenantPolicies = decode[api.TenantPolicy](`{metadata: {name: teams}, ` + unready("TenantPolicy", "bad selector") + `}`)
-		}, "proxies:warning policy:fault", "kubectl edit tenantpolicy teams"},
+		}, "policy:fault", "kubectl edit tenantpolicy teams"},
 		"an unenforced ProxyGroupPolicy": {func(s *snapshot) {
 			s.GroupPolicies = decode[api.ProxyGroupPolicy](`{metadata: {name: groups, namespace: shop}, ` + unready("ProxyGroupPolicy", "turned off") + `}`)
-		}, "proxies:warning policy:fault", "shop/groups is not enforced: turned off"},
+		}, "policy:fault", "shop/groups is not enforced: turned off"},
 		"ConfigMaps are hidden": {func(s *snapshot) { s.ConfigMapsErr = errors.New("forbidden") }, "unclaimed:warning", "not known: forbidden"},
 	} {
 		s := healthy()

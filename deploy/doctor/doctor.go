@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/netip"
 	"os"
 	"strings"
 	"time"
@@ -94,13 +93,13 @@ func (c Command) examine(ctx context.Context, connect func() (*rest.Config, erro
 		found.findings = s.overview()
 		return found, nil
 	}
-	if about.name == inventory.DeviceName(s.APIServerProxySecret()) {
+	if s.namesAPIServerProxy(about.name) {
 		found.findings = append(s.checkAPIServerProxy(), s.checkAPIServerProxyPort()...)
 		return found, nil
 	}
 	p, notFound := s.find(about.name)
 	if p = cmp.Or(s.machineParent(about.name), p); p == nil {
-		if _, addressErr := netip.ParseAddr(about.name); addressErr != nil && strings.Contains(about.name, ".") && notFound.Check != checkOfAccess {
+		if !isAddress(about.name) && strings.Contains(about.name, ".") && notFound.Check != checkOfAccess {
 			notFound = cmp.Or(c.whyUnselected(ctx, s, about.name), notFound)
 		}
 		found.findings = []finding{notFound}
@@ -126,10 +125,10 @@ func (c Command) writeBundle(ctx context.Context, found examination) error {
 		err = bundle.Write(ctx, &archive, found.source, report.Bytes())
 	}
 	if err == nil {
-		err = os.WriteFile(c.Bundle, archive.Bytes(), 0o600)
-	}
-	if err == nil {
-		err = os.Chmod(c.Bundle, 0o600) // a file that existed has kept its mode
+		// WriteFile keeps the mode of a file that exists.
+		if err = os.Chmod(c.Bundle, 0o600); err == nil || errors.Is(err, os.ErrNotExist) {
+			err = os.WriteFile(c.Bundle, archive.Bytes(), 0o600)
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("--bundle: %w", err)

@@ -1,141 +1,156 @@
 package doctor
 
 import (
-	"fmt"
-	"net"
+	"cmp"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/tailbridge/tailbridge/api"
 	"github.com/tailbridge/tailbridge/deploy/internal/inventory"
 	"github.com/tailbridge/tailbridge/deploy/internal/table"
 )
 
-// A subject is what the user asks about.
-type subject struct {
-	name string // a canonical name, or NAMESPACE/NAME, or KIND/NAME
-	port int32  // 0 if none was given
-}
-
-// namespace is "" unless the name may be NAMESPACE/NAME.
-func (s subject) namespace() string {
-	if first, _, isPath := strings.Cut(s.name, "/"); isPath && len(validation.IsDNS1123Label(first)) == 0 {
-		return first
-	}
-	return ""
-}
-
-// parseSubject reads what a person pastes.
-func parseSubject(typed string) (subject, error) {
-	text := strings.TrimSpace(typed)
-	// A namespace has no dot, so what has one before its slash is a URL.
-	if first, _, _ := strings.Cut(text, "/"); strings.ContainsAny(first, ".:") {
-		if _, rest, hasScheme := strings.Cut(text, "://"); hasScheme {
-			text = rest
-		}
-		text = text[:strings.IndexAny(text+"/", "/?#")]
-		text = text[strings.LastIndex(text, "@")+1:]
-	}
-	name, digits, err := net.SplitHostPort(text)
-	if err != nil {
-		return subject{name: api.CanonicalName(text)}, nil
-	}
-	port, err := strconv.ParseUint(digits, 10, 16)
-	if name = api.CanonicalName(name); err != nil || port == 0 || name == "" {
-		return subject{}, fmt.Errorf("%q is not a name followed by a port from 1 to 65535", text)
-	}
-	return subject{name, int32(port)}, nil
-}
+const listAll = "List what is on the tailnet with: tailbridge status"
 
 // find returns the parent that a name stands for, or else why there is none.
 func (s *snapshot) find(subject string) (*inventory.Parent, finding) {
-	all, isPath := s.Parents(), strings.Contains(subject, "/")
-	known, fix := s.byName(all), "Create a Service of type ExternalName with the annotation "+api.AnnotationTailnetFQDN+": "+subject
-	message := fmt.Sprintf("no Service leads to %s, and no proxy has that name", subject)
-	const listAll = "List what is on the tailnet with: tailbridge status"
-	_, addressErr := netip.ParseAddr(subject)
+	all := s.Parents()
 	switch {
-	case isPath:
-		known, fix = byPath(all), listAll
-		message = "there is no Service, Ingress or Gateway " + subject
-	case addressErr == nil:
-		known, fix = s.byAddress(all), listAll
-		message = "no object has the tailnet address " + subject
-	case !strings.Contains(subject, "."):
-		fix = "Give the whole name, such as " + subject + ".example.ts.net, or NAMESPACE/" + subject
+	case isAddress(subject):
+		return s.findAddress(all, subject)
+	case strings.Contains(subject, "/"):
+		return s.findPath(all, subject)
 	}
-	if p := known[subject]; p != nil {
-		if !isPath && addressErr != nil {
-			s.asked = subject
-		}
+	return s.findName(all, subject)
+}
+
+func isAddress(subject string) bool {
+	_, err := netip.ParseAddr(subject)
+	return err == nil
+}
+
+// findName takes a DNS name, or the name of a cluster-scoped parent.
+func (s *snapshot) findName(all []*inventory.Parent, name string) (*inventory.Parent, finding) {
+	known := s.byName(all)
+	if p := known[name]; p != nil {
+		s.asked = name
 		return p, finding{}
 	}
-	switch matches := named(all, subject); {
-	case len(matches) == 1:
+	if matches := matching(all, func(p *inventory.Parent) bool { return p.Ref.Namespace == "" && p.Ref.Name == name }); len(matches) > 0 {
+		return only(matches, "objects of several kinds are named "+name)
+	}
+	if s.asked = fullName(known, name); s.asked != "" {
+		return known[s.asked], finding{}
+	}
+	fix := "Create a Service of type ExternalName with the annotation " + api.AnnotationTailnetFQDN + ": " + name
+	if !strings.Contains(name, ".") {
+		fix = "Give the whole name, such as " + name + ".example.ts.net, or NAMESPACE/" + name
+	}
+	hint := suggestion(name, candidates(known, all, func(ref api.Ref) string { return ref.Name }))
+	if !s.seesAllParents() {
+		return nil, s.notReadable(name, hint, true)
+	}
+	return nil, fault("annotation", "no Service leads to "+name+", and no proxy has that name"+hint, fix)
+}
+
+// findPath takes NAMESPACE/NAME or KIND/NAME. If a namespace has the name of a namespaced kind, the namespace is meant.
+func (s *snapshot) findPath(all []*inventory.Parent, path string) (*inventory.Parent, finding) {
+	known := byPath(all)
+	if p := known[path]; p != nil {
+		return p, finding{}
+	}
+	first, name, _ := strings.Cut(path, "/")
+	kind, isKind := inventory.KindNamed(first)
+	isKind = isKind && (!kind.Namespaced || !slices.ContainsFunc(all, func(p *inventory.Parent) bool { return p.Ref.Namespace == first }))
+	missing := "there is no Service, Ingress or Gateway " + path
+	if isKind {
+		missing = "there is no " + kind.Name + " " + name
+		matches := matching(all, func(p *inventory.Parent) bool { return p.Ref.Kind == kind.Kind && p.Ref.Name == name })
+		// An ordinary Service of the same name is not what tailbridge status has printed.
+		if listed := matching(matches, func(p *inventory.Parent) bool { return p.AsksFor != "" || p.Invalid != nil || p.MayBeOurs }); len(listed) > 0 {
+			matches = listed
+		}
+		if len(matches) > 0 {
+			return only(matches, "several namespaces have a "+kind.Name+" "+name)
+		}
+	}
+	hint := suggestion(path, candidates(known, all, pathOf))
+	if isKind && !s.Sees("", kind.Resource.Resource) || !isKind && !s.Sees(first, "services", "ingresses", "gateways") {
+		return nil, s.notReadable(path, hint, isKind && kind.Namespaced)
+	}
+	return nil, fault("annotation", missing+hint, listAll)
+}
+
+// findAddress takes a tailnet address that tailbridge status shows.
+func (s *snapshot) findAddress(all []*inventory.Parent, address string) (*inventory.Parent, finding) {
+	var matches []*inventory.Parent
+	for _, row := range table.Rows(s.Snapshot) {
+		if kind, _ := inventory.KindNamed(strings.ToLower(row.Kind)); slices.Contains(row.Addresses, address) {
+			ref := api.Ref{Kind: kind.Kind, Namespace: row.Namespace, Name: row.Name}
+			matches = append(matches, matching(all, func(p *inventory.Parent) bool { return p.Ref == ref })...)
+		}
+	}
+	switch {
+	case len(matches) > 0:
+		return only(matches, "several objects have, or lead to, the address "+address)
+	case !s.seesAllParents() || s.SecretsErr != nil || s.ConfigMapsErr != nil:
+		return nil, fault(checkOfAccess, address+" is not among the addresses that you may read", "Name the object as NAMESPACE/NAME.")
+	}
+	return nil, fault("annotation", "no object has the tailnet address "+address, listAll)
+}
+
+// namesAPIServerProxy reports whether a subject is the chart's API server proxy, which has no parent.
+func (s *snapshot) namesAPIServerProxy(subject string) bool {
+	return subject == inventory.DeviceName(s.APIServerProxySecret()) || slices.ContainsFunc(table.Rows(s.Snapshot), func(row table.Row) bool {
+		return row.Kind == table.KindAPIServerProxy && (subject == row.Object() || slices.Contains(row.Addresses, subject))
+	})
+}
+
+func matching(parents []*inventory.Parent, matches func(*inventory.Parent) bool) []*inventory.Parent {
+	return slices.DeleteFunc(slices.Clone(parents), func(p *inventory.Parent) bool { return !matches(p) })
+}
+
+// only returns the one match, or a fault that lists the matches.
+func only(matches []*inventory.Parent, ambiguity string) (*inventory.Parent, finding) {
+	if len(matches) == 1 {
 		return matches[0], finding{}
-	case len(matches) > 1 && isPath:
-		return nil, fault("annotation", "several namespaces have a "+subject, "Give the namespace, as in: tailbridge doctor "+matches[0].Ref.Namespace+"/"+matches[0].Ref.Name)
-	case len(matches) > 1:
-		return nil, fault("annotation", "objects of several kinds are named "+subject, "Add the kind, as in: tailbridge doctor "+string(matches[0].Ref.Kind)+"/"+subject)
 	}
-	if name := fullName(known, subject); name != "" {
-		s.asked = name
-		return known[name], finding{}
+	var paths []string
+	for _, p := range matches {
+		paths = append(paths, pathOf(p.Ref))
 	}
-	var names []string
+	slices.Sort(paths)
+	return nil, fault("annotation", ambiguity+": "+listSome(paths, ", "), "Name one, as in: tailbridge doctor "+paths[0])
+}
+
+// pathOf returns NAMESPACE/NAME, or KIND/NAME for a cluster-scoped parent.
+func pathOf(ref api.Ref) string { return cmp.Or(ref.Namespace, string(ref.Kind)) + "/" + ref.Name }
+
+// candidates lists what a mistyped subject could have meant: the known names that ask for a proxy, and the
+// cluster-scoped parents as format writes them.
+func candidates(known map[string]*inventory.Parent, all []*inventory.Parent, format func(api.Ref) string) (names []string) {
 	for name, p := range known {
-		if p.AsksFor != "" && addressErr != nil {
+		if p.AsksFor != "" {
 			names = append(names, name)
 		}
 	}
 	for _, p := range all {
-		if p.Ref.Namespace == "" && isPath {
-			names = append(names, string(p.Ref.Kind)+"/"+p.Ref.Name)
-		} else if p.Ref.Namespace == "" {
-			names = append(names, p.Ref.Name)
+		if p.Ref.Namespace == "" {
+			names = append(names, format(p.Ref))
 		}
 	}
-	if !s.couldHaveSeen(subject) {
+	return names
+}
+
+func (s *snapshot) notReadable(subject, hint string, namespaceMayHelp bool) finding {
+	fix := "Ask the cluster's administrator to run this command."
+	if namespaceMayHelp {
 		fix = "If it is yours, name it as NAMESPACE/NAME. Otherwise ask the cluster's administrator to run this command."
-		if isPath {
-			fix = "Ask the cluster's administrator to run this command."
-		}
-		return nil, fault(checkOfAccess, subject+" is not among the objects that you may read"+suggestion(subject, names)+"\n"+inventory.DescribeHidden(s.Hidden), fix)
 	}
-	first, name, _ := strings.Cut(subject, "/")
-	if kind, isKind := inventory.KindNamed(first); isPath && isKind {
-		message = "there is no " + kind.Name + " " + name
-	}
-	return nil, fault("annotation", message+suggestion(subject, names), fix)
-}
-
-// couldHaveSeen reports whether the user may list everything that a subject could stand for.
-func (s *snapshot) couldHaveSeen(subject string) bool {
-	first, _, isPath := strings.Cut(subject, "/")
-	if kind, isKind := inventory.KindNamed(first); isPath && isKind && !kind.Namespaced {
-		return s.Sees("", kind.Resource.Resource)
-	}
-	return isPath && s.Sees(first, "services", "ingresses", "gateways") || s.seesAllParents()
-}
-
-// named returns the parents that KIND/NAME stands for, in order of their namespaces. A NAME alone stands only for
-// cluster-scoped parents.
-func named(all []*inventory.Parent, subject string) []*inventory.Parent {
-	word, name, hasKind := strings.Cut(subject, "/")
-	kind, _ := inventory.KindNamed(word)
-	matches := slices.DeleteFunc(slices.Clone(all), func(p *inventory.Parent) bool {
-		if hasKind {
-			return p.Ref.Kind != kind.Kind || p.Ref.Name != name
-		}
-		return p.Ref.Namespace != "" || p.Ref.Name != subject
-	})
-	slices.SortStableFunc(matches, func(a, b *inventory.Parent) int { return strings.Compare(a.Ref.Namespace, b.Ref.Namespace) })
-	return matches
+	return fault(checkOfAccess, subject+" is not among the objects that you may read"+hint+"\n"+inventory.DescribeHidden(s.Hidden), fix)
 }
 
 // fullName returns the only tailnet name of a proxy that has this first label, as MagicDNS completes it for a tailnet
@@ -150,21 +165,6 @@ func fullName(known map[string]*inventory.Parent, label string) (full string) {
 		}
 	}
 	return full
-}
-
-// byAddress has the tailnet addresses that tailbridge status shows.
-func (s *snapshot) byAddress(all []*inventory.Parent) map[string]*inventory.Parent {
-	known := map[string]*inventory.Parent{}
-	for _, row := range table.Rows(s.Snapshot) {
-		kind, _ := inventory.KindNamed(strings.ToLower(row.Kind))
-		ref := api.Ref{Kind: kind.Kind, Namespace: row.Namespace, Name: row.Name}
-		if i := slices.IndexFunc(all, func(p *inventory.Parent) bool { return p.Ref == ref }); i >= 0 {
-			for _, address := range row.Addresses {
-				known[address] = all[i]
-			}
-		}
-	}
-	return known
 }
 
 // byPath prefers an Ingress to a Service of the same name that is only its backend.

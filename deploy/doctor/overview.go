@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -105,7 +104,7 @@ func (s *snapshot) checkProxies() (findings []finding) {
 }
 
 func closerLook(ref api.Ref) string {
-	return "For details, run: tailbridge doctor " + cmp.Or(ref.Namespace, string(ref.Kind)) + "/" + ref.Name
+	return "For details, run: tailbridge doctor " + pathOf(ref)
 }
 
 // checkUnserved finds what would stop with Tailscale's operator.
