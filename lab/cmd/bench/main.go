@@ -22,7 +22,7 @@ import (
 )
 
 type options struct {
-	Parts     []string `enum:"nameserver,nodeports,dedicated,reaction,group,scale,machines,runtimes,gateway,idle,groups,recovery" default:"nameserver,nodeports,dedicated,reaction,group,scale,machines,runtimes,gateway,idle,groups,recovery" help:"What to measure: ${enum}."`
+	Parts     []string `enum:"nameserver,nodeports,dedicated,reaction,group,scale,machines,runtimes,idle,gateway,groups,recovery" default:"nameserver,nodeports,dedicated,reaction,group,scale,machines,runtimes,idle,gateway,groups,recovery" help:"What to measure: ${enum}."`
 	Operators []string `enum:"tailscale,one,two" default:"tailscale,one,two" help:"Which operators to measure: Tailscale's operator, and ours with one or two replicas."`
 	Services  int      `default:"300" help:"Services in the parts dedicated and group."`
 	Scale     int      `default:"3000" help:"Services in the part scale."`
@@ -101,8 +101,8 @@ var parts = []part{
 	{"scale", []operator{oursPaired}, (*trial).scale, 0},
 	{"machines", []operator{oursPaired}, (*trial).machines, 0},
 	{"runtimes", []operator{oursPaired}, (*trial).runtimes, 0},
+	{"idle", []operator{oursPaired}, (*trial).idle, 0}, // before gateway, whose routes stay in the cluster and so in the operator's caches
 	{"gateway", []operator{oursPaired}, (*trial).gateway, 0},
-	{"idle", []operator{oursPaired}, (*trial).idle, 0},
 	{"groups", []operator{oursPaired}, (*trial).groups, 0}, // last in its lab, because deleting its Services takes minutes
 	{"recovery", []operator{theirs, oursPaired}, (*trial).recovery, 3},
 }
