@@ -232,6 +232,42 @@ func TestConfig(t *testing.T) {
 		annotated(api.AnnotationConfigChangedAt, plantest.Start.Add(-time.Hour-time.Second).Format(time.RFC3339)))
 }
 
+// withAService makes the proxy a group's replica, whose config has told it to advertise a Tailscale Service since now.
+func withAService(p *proxy) {
+	p.want.Settings.AdvertiseServices, p.want.Render = []string{"svc:shop"}, device.Config.ForGroup
+	p.r.Config = &corev1.Secret{ObjectMeta: *p.r.State.ObjectMeta.DeepCopy(), Data: p.want.Render(p.want.Settings)}
+	p.r.Config.Annotations[api.AnnotationConfigChangedAt] = p.Stamp()
+}
+
+func TestAReplicaThatMissedAChangeOfItsServices(t *testing.T) {
+	advertises := func(services ...string) func(*proxy) { return func(p *proxy) { p.r.Advertising = services } }
+	row := plantest.Table(t, running, (*proxy).keep)
+	row("it gets time to reload", "", withAService, after(10*time.Second))
+	row("then its config is written again", "rewrite config", withAService, after(time.Minute))
+	row("also if it still advertises a withdrawn one", "rewrite config", withAService, advertises("svc:shop", "svc:old"), after(time.Minute))
+	row("one that has reloaded is left alone", "", withAService, advertises("svc:shop"), after(time.Minute))
+	row("so is one that has stopped answering", "", withAService, after(time.Minute), func(p *proxy) { p.r.Pod.Status.Conditions = nil })
+
+	// The kubelet can skip versions of a Secret, so no rewrite may bring back bytes that the proxy has seen.
+	p := running()
+	withAService(p)
+	seen := sets.New(string(p.r.Config.Data[api.GroupConfigKey]))
+	for range 10 {
+		after(time.Hour)(p)
+		if edit := p.Keep(p.r, p.want).Config; edit != nil && edit.Set != nil {
+			content := string(edit.Set[api.GroupConfigKey])
+			if seen.Has(content) {
+				t.Fatalf("the config is %q again", content)
+			}
+			seen.Insert(content)
+			p.r.Config.Data, p.r.Config.Annotations[api.AnnotationConfigChangedAt] = edit.Set, p.Stamp()
+		}
+	}
+	if rewrites := seen.Len() - 1; rewrites != 4 {
+		t.Errorf("the config was rewritten %d times, want 4", rewrites)
+	}
+}
+
 func TestReclaimingAHostname(t *testing.T) {
 	optIn := func(p *proxy) {
 		p.want.Reclaim, p.Settings.InstallationTag = true, "tag:k8s"

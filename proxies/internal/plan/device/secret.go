@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tailbridge/tailbridge/api"
 	"github.com/tailbridge/tailbridge/proxies/internal/plan"
@@ -40,7 +41,7 @@ func (p *Planner) configure(edit *SecretEdit, r Replica, want Want, key authKey,
 	}
 	switch {
 	case changed || key.fresh:
-	case p.missedAtBoot(r):
+	case p.missedAtBoot(r) || p.missedServices(r):
 		edit.Set = differing(files, r.Config)
 	default:
 		return false
@@ -58,11 +59,12 @@ func holds(secret *corev1.Secret, files Files) bool {
 	return true
 }
 
-// differing adds a newline to each file that equals the Secret's, so that the proxy sees a change and reloads it.
+// differing gives each unchanged file one more final newline than it has in the Secret, so that the proxy sees a change
+// and reloads it. Removing a newline would not do, because the kubelet can skip the version in between.
 func differing(files Files, secret *corev1.Secret) Files {
 	for name, content := range files {
-		if bytes.Equal(secret.Data[name], content) {
-			files[name] = append(slices.Clip(content), '\n')
+		if stored := secret.Data[name]; bytes.Equal(bytes.TrimSpace(stored), content) {
+			files[name] = append(slices.Clip(stored), '\n')
 		}
 	}
 	return files
@@ -80,4 +82,24 @@ func (p *Planner) missedAtBoot(r Replica) bool {
 	started, _ := pod.Started(r.Pod)
 	booted, _ := pod.Since(r.Pod, corev1.ContainersReady)
 	return changed.After(started.Add(-slack)) && changed.Before(booted) && p.Reached(booted)
+}
+
+// missedServices reports whether a group's replica has had time to reload its config, and still advertises other
+// Tailscale Services than the config lists. It covers the changes at boot that missedAtBoot cannot tell from the
+// kubelet's times. The config's final newlines count the rewrites so far, and the wait doubles with each.
+func (p *Planner) missedServices(r Replica) bool {
+	const (
+		firstWait   = 15 * time.Second
+		maxRewrites = 4
+	)
+	stored, changed := r.Config.Data[api.GroupConfigKey], plan.ParseStamp(r.Config.Annotations[api.AnnotationConfigChangedAt])
+	if stored == nil || changed.IsZero() || !r.Running() || r.Builtin() {
+		return false
+	}
+	rewrites := len(stored) - len(bytes.TrimRight(stored, "\n"))
+	booted, ready := pod.Since(r.Pod, corev1.ContainersReady)
+	if !ready || rewrites >= maxRewrites || sets.New(r.Advertising...).Equal(sets.New(r.Configured().AdvertiseServices...)) {
+		return false
+	}
+	return p.Reached(changed.Add(firstWait<<rewrites)) && p.Reached(booted.Add(firstWait))
 }
