@@ -110,3 +110,24 @@ func TestIngressGroupLosesNoConnection(t *testing.T) {
 	}
 	s.Must(scenario.Equal(issued, 1))
 }
+
+// Tailscale's image misses a change of its config that arrives while it starts. Draining a replica by hand leaves it in
+// the same state, without a race: its config lists a Tailscale Service that it does not advertise.
+func TestIngressGroupReplicaGetsBackAServiceThatItMissed(t *testing.T) {
+	s := scenario.Shared(t)
+	group, _, _ := applyIngressGroup(s)
+	s.Eventually("both replicas host both names", func() error { return errors.Join(hostedBy(s, "wiki", 2)(), hostedBy(s, "database", 2)()) })
+	pod, service := group.AwaitPods(2)[0], "svc:"+s.Name("wiki")
+	tailscale := func(args ...string) (string, error) {
+		return s.Lab.Kubectl(s.Ctx, append([]string{"exec", "--namespace", cluster.Namespace, pod.Name, "--", "tailscale"}, args...)...)
+	}
+	_, err := tailscale("serve", "drain", service)
+	s.Must(err)
+	s.Eventually("the replica advertises it again", func() error {
+		prefs, err := tailscale("debug", "prefs")
+		return errors.Join(err, scenario.Contains(prefs, service), hostedBy(s, "wiki", 2)())
+	})
+	after := group.Pods()[0]
+	s.Must(scenario.Equal(after.UID, pod.UID))
+	s.Must(scenario.Equal(after.Status.ContainerStatuses[0].RestartCount, 0))
+}

@@ -18,7 +18,7 @@ var notOnHeadscale = []struct{ because, scenarios string }{
 		"TestKubeAPIServerGroup TestIngressGroupServesIngressesAndServices TestIngressGroupLosesNoConnection TestEgressFollowsANameToATailscaleService " +
 			"TestRefusedReportDelaysOnlyTheNewIngress TestGroupsServeThroughABriefNodeFailure TestHungReplicaOfAGroupIsRestarted TestClassByDefaultReachesEveryKind " +
 			"TestCleanupRemovesOnlyWhatIsProvenOurs TestMigration TestUpgradeAndRestore TestBuiltinGroupExposesAnExternalName TestLongChangeOfRuntimeKeepsEveryDevice " +
-			"TestGatewayOnAGroupServesAnOwnDomain TestLongGatewayServesThroughRolloutsAndInsideTheCluster"},
+			"TestIngressGroupReplicaGetsBackAServiceThatItMissed TestGatewayOnAGroupServesAnOwnDomain TestLongGatewayServesThroughRolloutsAndInsideTheCluster"},
 	{"Headscale issues no certificates", "TestIngressServesHTTPS TestIngressHasTheSameURLForPods TestDeletionFinishesWhateverWentFirst " +
 		"TestAPIServerProxyJoinsAndOutlastsAnUpgrade TestBuiltinIngressMatchesPathsExactlyAndNamesItsCaller TestGatewayServesRoutesAndChecksGrants TestIngressOptsIntoItsOwnDomain"},
 	{"Headscale has no Tailnet Lock, device approval or workload identity federation", "TestStatusSaysWhyNoTrafficFlows TestWorkloadIdentityNeedsNoSecret"},

@@ -13,7 +13,8 @@ import (
 // leaveOutForBuiltin has the scenarios that do not apply with RUNTIME=builtin. Any other must pass there.
 func leaveOutForBuiltin() {
 	leaveout.Because("they need Tailscale's image, which the restricted level refuses",
-		"TestMigration TestUpgradeAndRestore TestLongChangeOfRuntimeKeepsEveryDevice TestLongHangInProxiesThatTheReleaseMade TestLongHangInProxiesThatTailscalesOperatorMade")
+		"TestMigration TestUpgradeAndRestore TestIngressGroupReplicaGetsBackAServiceThatItMissed "+
+			"TestLongChangeOfRuntimeKeepsEveryDevice TestLongHangInProxiesThatTheReleaseMade TestLongHangInProxiesThatTailscalesOperatorMade")
 }
 
 // runtimeName returns the lab's default runtime. A ProxyClass that names an image does not get the default, and
