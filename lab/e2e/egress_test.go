@@ -90,6 +90,10 @@ func TestEgressFollowsAMachineThatIsRebuilt(t *testing.T) {
 		if pods := service.Pods(); len(pods) == 0 || pods[0].UID != proxy.UID {
 			return nil // it has been replaced already
 		}
+		// Headscale's policy here shows the proxy every other scenario's changes, so the image may miss the removal.
+		if headscale != "" && service.Field(`.status.conditions[?(@.type=="`+api.ConditionTargetFound+`")].status`) == "False" {
+			return nil
+		}
 		log, err := s.Lab.Kubectl(s.Ctx, "logs", "--namespace", cluster.Namespace, proxy.Name, "--container", "tailscale")
 		return errors.Join(err, scenario.Contains(log, map[bool]string{false: "could not find Tailscale node", true: "cannot see"}[isBuiltin(proxy)]))
 	})

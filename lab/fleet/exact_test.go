@@ -196,6 +196,7 @@ func (w *workload) exactTailnet() error {
 	if err != nil {
 		return err
 	}
+	other.Devices = withoutMachines(other.Devices)
 	state.Devices = append(withoutMachines(state.Devices), other.Devices...)
 	var recorded, unclaimed, services, wantServices []string
 	for _, secret := range secrets.Items {

@@ -37,6 +37,10 @@ var versionWords = []string{"first", "second", "third"}
 func (w *workload) beginSettings() {
 	const resource = `{apiVersion: tailscale.com/v1alpha1, kind: %s, metadata: {name: %s}, spec: {%s}}`
 	r := w.rig
+	// The operator cannot tell that a new client is for the same tailnet if that tailnet is empty, and then waits, as
+	// docs/devices.md says. A real tailnet has at least its administrator's machine.
+	_, err := r.Tailnet.Other().AddFleet(w.ctx, tailnet.Fleet{Prefix: "laptop", Count: 1})
+	r.Must(err)
 	for _, word := range versionWords {
 		r.Must(r.Tailnet.Other().PutClient(w.ctx, tailnet.Client{ID: word, Secret: "tskey-client-" + word}))
 		r.Applyf(`{apiVersion: v1, kind: Secret, metadata: {name: %s, namespace: %s}, stringData: {client_id: %[1]s, client_secret: tskey-client-%[1]s}}`, word, r.OperatorNamespace)
