@@ -247,6 +247,7 @@ func TestAReplicaThatMissedAChangeOfItsServices(t *testing.T) {
 	row("also if it still advertises a withdrawn one", "rewrite config", withAService, advertises("svc:shop", "svc:old"), after(time.Minute))
 	row("one that has reloaded is left alone", "", withAService, advertises("svc:shop"), after(time.Minute))
 	row("so is one that has stopped answering", "", withAService, after(time.Minute), func(p *proxy) { p.r.Pod.Status.Conditions = nil })
+	row("and one whose node is down", "", withAService, after(time.Minute), func(p *proxy) { p.r.NodeDown = true })
 
 	// The kubelet can skip versions of a Secret, so no rewrite may bring back bytes that the proxy has seen.
 	p := running()

@@ -93,7 +93,7 @@ func (p *Planner) missedServices(r Replica) bool {
 		maxRewrites = 4
 	)
 	stored, changed := r.Config.Data[api.GroupConfigKey], plan.ParseStamp(r.Config.Annotations[api.AnnotationConfigChangedAt])
-	if stored == nil || changed.IsZero() || !r.Running() || r.Builtin() {
+	if stored == nil || changed.IsZero() || !r.Running() || r.NodeDown || r.Builtin() {
 		return false
 	}
 	rewrites := len(stored) - len(bytes.TrimRight(stored, "\n"))
