@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"cmp"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -42,8 +43,15 @@ func (s *snapshot) findName(all []*inventory.Parent, name string) (*inventory.Pa
 	if matches := matching(all, func(p *inventory.Parent) bool { return p.Ref.Namespace == "" && p.Ref.Name == name }); len(matches) > 0 {
 		return only(matches, "objects of several kinds are named "+name)
 	}
-	if s.asked = fullName(known, name); s.asked != "" {
-		return known[s.asked], finding{}
+	// MagicDNS completes a first label for a tailnet machine. Pods must use full names, so egress Services do not count.
+	var labelled []*inventory.Parent
+	for full, p := range s.byOwnName(all) {
+		if strings.HasPrefix(full, name+".") && !strings.Contains(name, ".") && p.Egress == nil && !slices.Contains(p.Domains, full) {
+			s.asked, labelled = full, append(labelled, p)
+		}
+	}
+	if len(labelled) > 0 {
+		return only(labelled, "several tailnet names begin with "+name)
 	}
 	fix := "Create a Service of type ExternalName with the annotation " + api.AnnotationTailnetFQDN + ": " + name
 	if !strings.Contains(name, ".") {
@@ -64,20 +72,20 @@ func (s *snapshot) findPath(all []*inventory.Parent, path string) (*inventory.Pa
 	}
 	first, name, _ := strings.Cut(path, "/")
 	kind, isKind := inventory.KindNamed(first)
-	isKind = isKind && (!kind.Namespaced || !slices.ContainsFunc(all, func(p *inventory.Parent) bool { return p.Ref.Namespace == first }))
-	missing := "there is no Service, Ingress or Gateway " + path
-	if isKind {
-		missing = "there is no " + kind.Name + " " + name
-		matches := matching(all, func(p *inventory.Parent) bool { return p.Ref.Kind == kind.Kind && p.Ref.Name == name })
-		// An ordinary Service of the same name is not what tailbridge status has printed.
-		if listed := matching(matches, func(p *inventory.Parent) bool { return p.AsksFor != "" || p.Invalid != nil || p.MayBeOurs }); len(listed) > 0 {
-			matches = listed
-		}
-		if len(matches) > 0 {
-			return only(matches, "several namespaces have a "+kind.Name+" "+name)
-		}
+	matches := matching(all, func(p *inventory.Parent) bool { return isKind && p.Ref.Kind == kind.Kind && p.Ref.Name == name })
+	if listed := matching(matches, (*inventory.Parent).Listed); len(listed) > 0 {
+		matches = listed
 	}
-	hint := suggestion(path, candidates(known, all, pathOf))
+	isKind = isKind && (!kind.Namespaced || !slices.ContainsFunc(all, func(p *inventory.Parent) bool { return p.Ref.Namespace == first }))
+	missing, hint := "there is no Service, Ingress or Gateway "+path, suggestion(path, candidates(known, all, pathOf))
+	switch {
+	case isKind && len(matches) > 0:
+		return only(matches, "several namespaces have a "+kind.Name+" "+name)
+	case isKind:
+		missing = "there is no " + kind.Name + " " + name
+	case len(matches) > 0:
+		hint = "; did you mean " + pathOf(matches[0].Ref) + "?"
+	}
 	if isKind && !s.Sees("", kind.Resource.Resource) || !isKind && !s.Sees(first, "services", "ingresses", "gateways") {
 		return nil, s.notReadable(path, hint, isKind && kind.Namespaced)
 	}
@@ -153,20 +161,6 @@ func (s *snapshot) notReadable(subject, hint string, namespaceMayHelp bool) find
 	return fault(checkOfAccess, subject+" is not among the objects that you may read"+hint+"\n"+inventory.DescribeHidden(s.Hidden), fix)
 }
 
-// fullName returns the only tailnet name of a proxy that has this first label, as MagicDNS completes it for a tailnet
-// machine. It leaves out the targets of egress Services, because Pods must use their full names.
-func fullName(known map[string]*inventory.Parent, label string) (full string) {
-	for name, p := range known {
-		if first, _, _ := strings.Cut(name, "."); first == label && p.Egress == nil && !slices.Contains(p.Domains, name) {
-			if full != "" {
-				return ""
-			}
-			full = name
-		}
-	}
-	return full
-}
-
 // byPath prefers an Ingress to a Service of the same name that is only its backend.
 func byPath(all []*inventory.Parent) map[string]*inventory.Parent {
 	known := map[string]*inventory.Parent{}
@@ -179,15 +173,17 @@ func byPath(all []*inventory.Parent) map[string]*inventory.Parent {
 	return known
 }
 
-// byName lets the later source win: an own domain, a device, a status, a target, and last the record that Pods get.
-func (s *snapshot) byName(all []*inventory.Parent) map[string]*inventory.Parent {
-	known, byRef := map[string]*inventory.Parent{}, map[api.Ref]*inventory.Parent{}
+func indexByRef(all []*inventory.Parent) map[api.Ref]*inventory.Parent {
+	byRef := map[api.Ref]*inventory.Parent{}
 	for _, p := range all {
 		byRef[p.Ref] = p
-		for _, name := range p.Domains {
-			known[name] = p
-		}
 	}
+	return byRef
+}
+
+// byOwnName has the names that the parents' devices and statuses give.
+func (s *snapshot) byOwnName(all []*inventory.Parent) map[string]*inventory.Parent {
+	known, byRef := map[string]*inventory.Parent{}, indexByRef(all)
 	for _, secret := range s.Secrets {
 		if ref, _ := api.ParentOf(secret); byRef[ref] != nil {
 			known[inventory.DeviceName(secret)] = byRef[ref]
@@ -198,6 +194,18 @@ func (s *snapshot) byName(all []*inventory.Parent) map[string]*inventory.Parent 
 			known[name] = p
 		}
 	}
+	return known
+}
+
+// byName lets the later source win: an own domain, a device, a status, a target, and last the record that Pods get.
+func (s *snapshot) byName(all []*inventory.Parent) map[string]*inventory.Parent {
+	known, byRef := map[string]*inventory.Parent{}, indexByRef(all)
+	for _, p := range all {
+		for _, name := range p.Domains {
+			known[name] = p
+		}
+	}
+	maps.Copy(known, s.byOwnName(all))
 	for _, p := range all {
 		known[p.Target] = p
 	}

@@ -72,12 +72,15 @@ func TestWhatStatusPrintsNamesAnObject(t *testing.T) {
   status: {loadBalancer: {ingress: [{hostname: %s.amber-fox.ts.net}, {ip: %s}]}}}`
 	s.Services = append(s.Services, decode[corev1.Service](fmt.Sprintf(exposed, "site", "shop", "web", "100.64.0.3"),
 		fmt.Sprintf(exposed, "wiki", "shop", "wiki", "100.64.0.4"), fmt.Sprintf(exposed, "wiki", "lab", "notes", "100.64.0.5"),
+		strings.Replace(fmt.Sprintf(exposed, "wiki", "elsewhere", "notes", "100.64.0.6"), "amber-fox", "blue-owl", 1),
+		`{metadata: {name: back, namespace: shop, annotations: {tailscale.com/tailnet-fqdn: web.amber-fox.ts.net}}, spec: {type: ExternalName}}`,
 		`{metadata: {name: site, namespace: archive}}`, `{metadata: {name: plain, namespace: services}}`,
 		`{metadata: {name: loop, namespace: shop, annotations: {tailscale.com/tailnet-ip: 100.64.0.4}}, spec: {type: ExternalName}}`)...)
 	for typed, want := range map[string]string{
 		"service/site": "Service shop/site", "svc/ledger": "Service shop/ledger", "web": "Service shop/site", "100.64.0.5": "Service lab/wiki",
-		"svc/wiki": "tailbridge doctor lab/wiki", "ingress/site": "there is no Ingress site", "100.64.0.9": "no object has the tailnet address",
-		"services/site": "there is no Service, Ingress or Gateway services/site", "100.64.0.4": "shop/loop, shop/wiki",
+		"svc/wiki": "tailbridge doctor elsewhere/wiki", "ingress/site": "there is no Ingress site", "100.64.0.9": "no object has the tailnet address",
+		"services/site": "there is no Service, Ingress or Gateway services/site; did you mean shop/site?", "100.64.0.4": "shop/loop, shop/wiki",
+		"notes":  "elsewhere/wiki, lab/wiki",
 		"ledger": "did you mean " + ledger, // Pods cannot resolve the short name, which may be the user's problem
 	} {
 		p, notFound := s.find(typed)

@@ -95,6 +95,11 @@ func (p *Parent) NameInMessage() string {
 	return ""
 }
 
+// Listed reports whether tailbridge status has a row for the parent. An ordinary Service has none.
+func (p *Parent) Listed() bool {
+	return p.AsksFor != "" || p.Invalid != nil || p.MayBeOurs || p.DeletedAt != nil
+}
+
 // Refusal says why a TenantPolicy has refused or stopped the parent, if one has. What a policy only reports is among the SideNotes.
 func (p *Parent) Refusal() string {
 	switch c := meta.FindStatusCondition(p.Conditions, api.ConditionPolicyAllowed); {

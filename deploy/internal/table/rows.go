@@ -115,7 +115,7 @@ func Rows(s *inventory.Snapshot) []Row {
 		x.parents[p.Ref] = p
 	}
 	for _, p := range parents {
-		if p.AsksFor != "" || p.Invalid != nil || p.MayBeOurs || p.DeletedAt != nil {
+		if p.Listed() {
 			rows = append(rows, x.row(p))
 		}
 	}
