@@ -91,7 +91,7 @@ func TestEgressFollowsAMachineThatIsRebuilt(t *testing.T) {
 			return nil // it has been replaced already
 		}
 		// Headscale's policy here shows the proxy every other scenario's changes, so the image may miss the removal.
-		if headscale != "" && service.Field(`.status.conditions[?(@.type=="`+api.ConditionTargetFound+`")].status`) == "False" {
+		if headscale != "" && !isBuiltin(proxy) && service.Field(`.status.conditions[?(@.type=="`+api.ConditionTargetFound+`")].status`) == "False" {
 			return nil
 		}
 		log, err := s.Lab.Kubectl(s.Ctx, "logs", "--namespace", cluster.Namespace, proxy.Name, "--container", "tailscale")
