@@ -85,7 +85,16 @@ func (t *trial) gateway(ctx context.Context) error {
 	few, fewErr := t.routeLatency(ctx, laptop, "few", fewRoutes)
 	many, manyErr := t.routeLatency(ctx, laptop, "many", t.options.Routes)
 	fmt.Printf("| A new route: ms until it answers, the worst of 5 | | %d%s | %d%s |\n", few, missedIf(few > 1000), many, missedIf(many > 1000))
-	return errors.Join(fewErr, manyErr)
+	return errors.Join(fewErr, manyErr, t.removeRoutes(ctx))
+}
+
+// removeRoutes keeps the routes out of the operator's caches in later parts. The API server ends a call after a
+// minute, so it can take several.
+func (t *trial) removeRoutes(ctx context.Context) error {
+	return cluster.Poll(ctx, func(ctx context.Context) error {
+		_, err := t.Kubectl(ctx, "delete", "--raw", "/apis/gateway.networking.k8s.io/v1/namespaces/"+t.namespace+"/httproutes")
+		return err
+	})
 }
 
 func fetch(ctx context.Context, from *machine.Machine, url string) error {

@@ -101,7 +101,7 @@ var parts = []part{
 	{"scale", []operator{oursPaired}, (*trial).scale, 0},
 	{"machines", []operator{oursPaired}, (*trial).machines, 0},
 	{"runtimes", []operator{oursPaired}, (*trial).runtimes, 0},
-	{"idle", []operator{oursPaired}, (*trial).idle, 0}, // before gateway, whose routes stay in the cluster and so in the operator's caches
+	{"idle", []operator{oursPaired}, (*trial).idle, 0}, // before gateway, whose Gateways stay in the cluster
 	{"gateway", []operator{oursPaired}, (*trial).gateway, 0},
 	{"groups", []operator{oursPaired}, (*trial).groups, 0}, // last in its lab, because deleting its Services takes minutes
 	{"recovery", []operator{theirs, oursPaired}, (*trial).recovery, 3},
