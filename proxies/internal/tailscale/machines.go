@@ -32,15 +32,18 @@ const (
 // machineListing is one tailnet's, which all of its groups share.
 type machineListing struct {
 	remote.Machines
-	began  time.Time
 	client string
-	// users has, for each group that selects machines, when this replica first asked in its present term.
+	// begun counts the listings that have begun, and number says which of them this is. Unlike times, the numbers
+	// always show whether a listing began before or after a group asked.
+	begun, number uint64
+	// users has the groups that select machines.
 	users map[api.Ref]machineUser
 }
 
 type machineUser struct {
-	term  uint64
-	since time.Time
+	term uint64
+	// first is the number of the first listing that began after the group asked in this term.
+	first uint64
 }
 
 // Machines returns the last listing for a group, and makes sure that the tailnet keeps being listed. It makes no call. A listing
@@ -55,14 +58,14 @@ func (t *Tailnets) Machines(ctx context.Context, group api.Ref) remote.Machines 
 	defer c.mu.Unlock()
 	user, known := c.machines.users[group]
 	if !known || user.term != subsys.TermID(ctx) {
-		user = machineUser{subsys.TermID(ctx), time.Now()}
+		user = machineUser{subsys.TermID(ctx), c.machines.begun + 1}
 		c.machines.users[group] = user
 		select {
 		case c.listMachines <- struct{}{}:
 		default:
 		}
 	}
-	if c.machines.began.Before(user.since) || c.machines.client != client {
+	if c.machines.number < user.first || c.machines.client != client {
 		return remote.Machines{}
 	}
 	return c.machines.Machines
@@ -87,12 +90,13 @@ func (p *Poller) followMachines(ctx context.Context, interval time.Duration) {
 
 // pollMachines enqueues the groups whose listing has changed, and reports whether the listing succeeded.
 func (p *Poller) pollMachines(ctx context.Context) bool {
-	c, began := p.Caller, time.Now()
+	c := p.Caller
 	c.mu.Lock()
 	maps.DeleteFunc(c.machines.users, func(ref api.Ref, _ machineUser) bool {
 		group, exists := c.op.ProxyGroups.Get("", ref.Name)
 		return !exists || len(group.Spec.Machines) == 0 || p.queueOf(ref) == nil
 	})
+	c.machines.begun++
 	last, users := c.machines, maps.Clone(c.machines.users)
 	c.mu.Unlock()
 	next, client := remote.Machines{}, c.api.Fingerprint()
@@ -100,11 +104,11 @@ func (p *Poller) pollMachines(ctx context.Context) bool {
 		next = c.findMachines(ctx, slices.Collect(maps.Keys(users)), last.Gone)
 	}
 	c.mu.Lock()
-	c.machines.Machines, c.machines.began, c.machines.client = next, began, client
+	c.machines.Machines, c.machines.number, c.machines.client = next, last.begun, client
 	c.mu.Unlock()
 	changed := last.client != client || !reflect.DeepEqual(last.Machines, next)
 	for group, user := range users {
-		if changed || last.began.Before(user.since) {
+		if changed || last.number < user.first {
 			p.enqueue(group)
 		}
 	}
