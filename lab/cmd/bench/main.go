@@ -45,7 +45,7 @@ func (o options) Validate() error {
 
 func main() {
 	var o options
-	kong.Parse(&o, kong.Name("bench"), kong.Description("Measures tailbridge beside its peers. The full run takes 60 to 75 minutes."))
+	kong.Parse(&o, kong.Name("bench"), kong.Description("Measures tailbridge beside its peers. The full run takes 50 to 75 minutes."))
 	status := 0
 	// This program runs a second time inside the lab, for the other parts.
 	if os.Getenv(process.HostNetworkVariable) == "" {
