@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 
+	"tailscale.com/net/tsaddr"
+
 	"github.com/tailbridge/tailbridge/lab/internal/policy"
 )
 
@@ -120,10 +122,11 @@ func (r *Registry) allocate() (int, []netip.Addr) {
 	r.serial++
 	number := r.base + r.serial
 	high, low := byte(number/250), byte(number%250+1)
-	return number, []netip.Addr{
-		netip.AddrFrom4([4]byte{100, 64, high, low}),
-		netip.AddrFrom16([16]byte{0xfd, 0x7a, 0x11, 0x5c, 0xa1, 0xe0, 14: high, 15: low}),
+	ipv6 := netip.AddrFrom16([16]byte{0xfd, 0x7a, 0x11, 0x5c, 0xa1, 0xe0, 14: high, 15: low})
+	if ipv6 == tsaddr.TailscaleServiceIPv6() { // each tailscaled answers this address itself, for MagicDNS
+		return r.allocate()
 	}
+	return number, []netip.Addr{netip.AddrFrom4([4]byte{100, 64, high, low}), ipv6}
 }
 
 // refusal is an error with the HTTP status that reports it.

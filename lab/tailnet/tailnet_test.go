@@ -7,6 +7,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"tailscale.com/net/tsaddr"
 )
 
 func joined(t *testing.T, r *Registry, hostname string) Device {
@@ -61,6 +63,18 @@ func TestDevicesAndServicesShareOneSetOfNames(t *testing.T) {
 	state, _ := r.Topology()
 	if renamed, _ := state.Device("docs"); renamed.ID != successor.ID || len(renamed.Routes) != 1 {
 		t.Errorf("after a new hostname and a route, got %+v", renamed)
+	}
+}
+
+func TestNoDeviceGetsTheAddressOfMagicDNS(t *testing.T) {
+	r, taken := NewRegistry(), map[netip.Addr]bool{tsaddr.TailscaleServiceIP(): true, tsaddr.TailscaleServiceIPv6(): true}
+	for range 300 {
+		for _, address := range joined(t, r, "wiki").Addresses {
+			if taken[address] {
+				t.Fatalf("a device got %s, which is taken", address)
+			}
+			taken[address] = true
+		}
 	}
 }
 
