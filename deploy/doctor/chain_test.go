@@ -100,6 +100,12 @@ func forbidden(reason string) func(*snapshot) {
 	}
 }
 
+func clusterDNSFails(reason string) func(*snapshot) {
+	return func(s *snapshot) {
+		s.DNSConfigs[0].Status.Conditions[1] = metav1.Condition{Type: api.ConditionClusterDNSReady, Status: metav1.ConditionFalse, Reason: reason}
+	}
+}
+
 func stopOperators(s *snapshot) { s.Now = s.Now.Add(time.Minute) }
 
 // The lab's scenarios have the faults that a person can bring about at will.
@@ -206,6 +212,8 @@ func TestOverview(t *testing.T) {
 		"no OAuth Secret":          {func(s *snapshot) { s.Secrets, s.tailnet = nil, tailnetView{skipped: "no Secret"} }, "credentials:fault", "ts/oauth is missing"},
 		"no way to the tailnet":    {func(s *snapshot) { s.tailnet.err = errors.New("no route") }, "credentials:warning", "from this machine"},
 		"no DNSConfig":             {func(s *snapshot) { s.DNSConfigs = nil }, "nameserver:warning", "no DNSConfig"},
+		"DNS is not forwarded":     {clusterDNSFails(api.ReasonClusterDNSNotForwarding), "cluster DNS:fault", "spec.clusterDNS.configure"},
+		"DNS cannot be tested yet": {clusterDNSFails(api.ReasonNameserverPending), "cluster DNS:warning", "not known yet"},
 		"a deletion hangs":         {deletedFor(time.Hour), "deletion:fault", "Service shop/ledger was deleted at"},
 		"an empty tailnet":         {func(s *snapshot) { s.tailnet.devices = nil }, "credentials:warning", "lists no device"},
 		"an old-style Ingress":     {func(s *snapshot) { s.Ingresses = oldStyle }, "proxies:warning proxies:fault", "spec.ingressClassName"},

@@ -52,6 +52,8 @@ func (s *snapshot) checkClusterDNS() finding {
 		return warning(check, "not known, because no operator is checking it", "")
 	case c.Status == metav1.ConditionTrue:
 		return ok(check, c.Message)
+	case c.Reason == api.ReasonNameserverPending:
+		return warning(check, "not known yet: "+c.Message, "Wait for the nameserver's rollout, and try again:\nkubectl -n "+s.Namespace+" rollout status deployment/"+api.NameserverName)
 	case c.Reason == api.ReasonClusterDNSUnreachable:
 		return fault(check, c.Message, "Check the Pods of cluster DNS, and any NetworkPolicy between them and the operator.")
 	default:

@@ -32,7 +32,7 @@ func (r *reconciler) checkClusterDNS(ctx context.Context, config *api.DNSConfig,
 		conditions = append(conditions, r.editor.ensure(ctx, config, route, time.Now()))
 	}
 	configured := meta.IsStatusConditionTrue(conditions, api.ConditionClusterDNSConfigured)
-	conditions = append(conditions, r.probe(ctx, route, seen.serving, configured))
+	conditions = append(conditions, r.probe(ctx, route, seen, configured))
 	if ctx.Err() != nil {
 		return ctx.Err() // a cancelled probe says nothing about cluster DNS
 	}
@@ -53,7 +53,7 @@ func recheckAfter(conditions []metav1.Condition, now time.Time) time.Duration {
 	return max(wait, minRecheck)
 }
 
-func (r *reconciler) probe(ctx context.Context, route clusterdns.Route, serving, configured bool) metav1.Condition {
+func (r *reconciler) probe(ctx context.Context, route clusterdns.Route, seen observation, configured bool) metav1.Condition {
 	resolver := r.resolver
 	var err error
 	if resolver == "" {
@@ -66,7 +66,7 @@ func (r *reconciler) probe(ctx context.Context, route clusterdns.Route, serving,
 		}
 		return condition
 	}
-	if !serving {
+	if !seen.serving {
 		return failed(api.ReasonNameserverPending, "the nameserver is not ready")
 	}
 	if err != nil {
@@ -79,6 +79,9 @@ func (r *reconciler) probe(ctx context.Context, route clusterdns.Route, serving,
 		return subsys.Condition(api.ConditionClusterDNSReady, true, api.ReasonClusterDNSForwarding, "Pods can resolve names in "+join(route.Zones, ", "))
 	case !reachable:
 		return failed(api.ReasonClusterDNSUnreachable, fmt.Sprintf("cluster DNS at %s does not answer the operator", resolver))
+	case seen.upstreamPod != "": // Tailscale's nameserver has no SOA record, so the probe fails even if cluster DNS forwards to that Pod
+		return subsys.Condition(api.ConditionClusterDNSReady, false, api.ReasonNameserverPending,
+			"Pod "+seen.upstreamPod+" of Tailscale's nameserver may still get the queries; the operator can test cluster DNS once that Pod has been replaced")
 	case configured:
 		message += ". Cluster DNS can take two minutes to load its new configuration; after that, check that it can reach cluster IPs. " +
 			"If the cluster has NodeLocal DNSCache, the chart value clusterDNS.configMap must name the ConfigMap of that cache"

@@ -10,6 +10,7 @@ import (
 
 	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailbridge/tailbridge/api"
 	"github.com/tailbridge/tailbridge/lab/rig"
@@ -62,6 +63,34 @@ func TestClusterDNSIsAsked(t *testing.T) {
 	config.Await(api.ConditionClusterDNSConfigured, "")
 	f.Must(clusterDNS.server.Shutdown())
 	config.Await(api.ConditionClusterDNSReady, "False", api.ReasonClusterDNSUnreachable)
+}
+
+func TestClusterDNSIsNotBlamedWhileTailscalesNameserverStillAnswers(t *testing.T) {
+	f := newFixture(t, rig.Options{Flags: []string{newResolver(t).flag}})
+	config := f.config("dns", `{nameserver: {}}`)
+	readyPod := func(name, labels string) *rig.Object {
+		pod := f.Applyf(`{apiVersion: v1, kind: Pod, metadata: {name: %s, namespace: %s, labels: {app: nameserver, %s}},
+  spec: {nodeName: lost, containers: [{name: nameserver, image: any}]}}`, name, f.OperatorNamespace, labels)
+		pod.Patch(`status: {phase: Running, conditions: [{type: Ready, status: "True"}]}`, "status")
+		return pod
+	}
+	readyPod("ours", "app.kubernetes.io/name: tailbridge, app.kubernetes.io/component: nameserver")
+	readyPod("finished", "").Patch(`status: {phase: Succeeded, conditions: [{type: Ready, status: "False"}]}`, "status")
+	theirs := readyPod("theirs", "")
+	f.Settle()
+	f.markServing()
+	config.Await(api.ConditionClusterDNSReady, "False", api.ReasonNameserverPending, "Pod theirs of Tailscale's nameserver")
+
+	deleteWithin := func(seconds int64) {
+		f.Must(f.Client.CoreV1().Pods(theirs.Namespace).Delete(t.Context(), theirs.Name, *metav1.NewDeleteOptions(seconds)))
+	}
+	deleteWithin(3600)
+	f.Settle()
+	f.Must(errors.Join(equal(len(config.Events()), 0), equal(f.Metric("tailbridge_cluster_dns_faults"), 0)))
+
+	deleteWithin(1) // no kubelet confirms it, so the Pod stays
+	config.Await(api.ConditionClusterDNSReady, "False", api.ReasonClusterDNSNotForwarding)
+	rig.Await[corev1.Pod](theirs, nil)
 }
 
 func TestTheOperatorStopsRewritingARevertedBlockAndRemovesItOnDeletion(t *testing.T) {

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/tailbridge/tailbridge/api"
 	"github.com/tailbridge/tailbridge/subsys"
@@ -26,6 +28,8 @@ type observation struct {
 	serving bool
 	// podProblem is why a Pod cannot be created, scheduled or started.
 	podProblem string
+	// upstreamPod names a Pod of Tailscale's nameserver that may still get queries.
+	upstreamPod string
 }
 
 func (r *reconciler) observe() observation {
@@ -37,7 +41,22 @@ func (r *reconciler) observe() observation {
 		seen.serving = seen.ip != "" && deployment.Status.ReadyReplicas > 0
 		seen.podProblem = podProblem(deployment, r.pods(api.NameserverName))
 	}
+	for _, pod := range r.pods(api.NameserverName) {
+		if isUpstream(pod) && mayGetQueries(pod, time.Now()) {
+			seen.upstreamPod = max(seen.upstreamPod, pod.Name)
+		}
+	}
 	return seen
+}
+
+// isUpstream reports whether a Pod with the nameserver's selector was made by Tailscale's operator.
+func isUpstream(pod *corev1.Pod) bool {
+	return !labels.SelectorFromValidatedSet(componentLabels()).Matches(labels.Set(pod.Labels))
+}
+
+// mayGetQueries includes a Pod in its grace period. On a lost node, a Pod can stay long after that.
+func mayGetQueries(pod *corev1.Pod, now time.Time) bool {
+	return api.IsPodReady(pod) || pod.DeletionTimestamp != nil && now.Before(pod.DeletionTimestamp.Time)
 }
 
 func podProblem(deployment *appsv1.Deployment, pods []*corev1.Pod) string {

@@ -168,6 +168,7 @@ func (e *everyKind) switchOver(guide guide, admin administrator) {
 	e.Eventually("admission still refuses a group", admissionRefuses(e.Scenario, tenantEgress.in("default", "db", "proxy-group=in"), "they allow out"))
 	e.custom("DNSConfig", e.ID).AwaitFalse(api.ConditionSettingsApplied, "k8s-nameserver")
 	e.Must(e.Lab.AwaitRollout(e.Ctx, cluster.Namespace, api.NameserverName))
+	e.custom("DNSConfig", e.ID).AwaitTrue(api.ConditionClusterDNSReady)
 	for _, name := range []string{"wiki", "blog", "shop"} {
 		e.ingress(name).AwaitTrue(api.ConditionProxyReady)
 	}
