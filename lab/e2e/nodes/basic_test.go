@@ -3,9 +3,11 @@
 package nodes
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -13,9 +15,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tailbridge/tailbridge/api"
-	"github.com/tailbridge/tailbridge/lab/cluster"
 	"github.com/tailbridge/tailbridge/lab/internal/workers"
 	"github.com/tailbridge/tailbridge/lab/scenario"
+	"github.com/tailbridge/tailbridge/lab/tailnet"
 	"github.com/tailbridge/tailbridge/lab/tailnet/machine"
 )
 
@@ -79,14 +81,15 @@ metadata: {name: direct-$ID}
 spec: {staticEndpoints: {nodePort: {ports: [{port: 31800, endPort: 31809}], addressSource: InternalIP, selector: {` + label + `: edge}}}}`)
 	wiki := s.ApplyExample("expose.yaml", "hostname: wiki", "hostname: "+s.Name("wiki")+"\n    "+api.AnnotationProxyClass+": "+s.Name("direct"))
 	s.Backend("wiki")
-	pod := wiki.AwaitPods(1)[0]
+	pod, device, observer := wiki.AwaitPods(1)[0], s.AwaitDevice(s.Name("wiki")), s.Machine("observer")
 	// The proxy's own node is first, and the others must forward to it.
 	for _, node := range append([]string{pod.Spec.NodeName}, slices.DeleteFunc(slices.Clone(all), func(name string) bool { return name == pod.Spec.NodeName })...) {
 		choose(node, "edge")
 		address := s.Object("v1", "Node", "", node).Field(".status.addresses[0].address")
+		// The proxy reads its config some time before the tailnet learns of the change.
 		s.Eventually("only "+node+" is advertised", func() error {
-			config, err := configOf(s, pod)
-			return errors.Join(err, scenario.Contains(config, `"StaticEndpoints":["`+address))
+			advertised, err := advertisedNodes(s, observer, device)
+			return errors.Join(err, scenario.Equal(strings.Join(advertised, " "), address))
 		})
 		// A machine keeps using a path that works, so the test starts a new machine for each node.
 		laptop := s.MachineWith(machine.Spec{Hostname: s.Name("to-" + node), Isolated: true})
@@ -100,14 +103,20 @@ spec: {staticEndpoints: {nodePort: {ports: [{port: 31800, endPort: 31809}], addr
 	s.Must(s.NotRestarted(pod)())
 }
 
-// configOf returns the config that a dedicated proxy sees. The built-in one reads its Secret, and mounts none.
-func configOf(s *scenario.Scenario, pod corev1.Pod) (string, error) {
-	if !cluster.Builtin() {
-		return s.Exec(pod.Namespace, pod.Name, "cat", "/etc/tsconfig/"+pod.Name+"/cap-107.hujson")
-	}
-	secret, err := scenario.Read[corev1.Secret](s.Object("v1", "Secret", pod.Namespace, pod.Name))
+// advertisedNodes returns the IPv4 addresses of a device's static endpoints, as a peer has them from the coordination server.
+func advertisedNodes(s *scenario.Scenario, peer *scenario.Machine, device tailnet.Device) (addresses []string, err error) {
+	output, err := peer.Tailscale(s.Ctx, "whois", "--json", device.Addresses[0].String())
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	return string(secret.Data["cap-107.hujson"]), nil
+	var who struct {
+		Node struct{ Endpoints []netip.AddrPort }
+	}
+	err = json.Unmarshal([]byte(output), &who)
+	for _, endpoint := range who.Node.Endpoints {
+		if endpoint.Port() >= 31800 && endpoint.Port() <= 31809 && endpoint.Addr().Is4() {
+			addresses = append(addresses, endpoint.Addr().String())
+		}
+	}
+	return addresses, err
 }
