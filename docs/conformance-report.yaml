@@ -1,5 +1,5 @@
 apiVersion: gateway.networking.k8s.io/v1
-date: "2027-01-01T02:29:21Z"
+date: "2027-01-01T06:23:11Z"
 gatewayAPIChannel: standard
 gatewayAPIVersion: v1.6.3
 implementation:
