@@ -43,7 +43,7 @@ func (r *reconciler) observe() observation {
 	}
 	for _, pod := range r.pods(api.NameserverName) {
 		if isUpstream(pod) && mayGetQueries(pod, time.Now()) {
-			seen.upstreamPod = max(seen.upstreamPod, pod.Name)
+			seen.upstreamPod = max(seen.upstreamPod, pod.Name) // the cache has no order, and the message must not change with it
 		}
 	}
 	return seen
@@ -54,7 +54,8 @@ func isUpstream(pod *corev1.Pod) bool {
 	return !labels.SelectorFromValidatedSet(componentLabels()).Matches(labels.Set(pod.Labels))
 }
 
-// mayGetQueries includes a Pod in its grace period. On a lost node, a Pod can stay long after that.
+// mayGetQueries reports whether a Pod is ready, or is terminating within its grace period. On a lost node, a Pod
+// can stay long after that period, and must not hide a fault of cluster DNS.
 func mayGetQueries(pod *corev1.Pod, now time.Time) bool {
 	return api.IsPodReady(pod) || pod.DeletionTimestamp != nil && now.Before(pod.DeletionTimestamp.Time)
 }
